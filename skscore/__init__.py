@@ -1,0 +1,19 @@
+"""Score matching for unnormalised models, as scikit-learn estimators."""
+
+from skscore import densities, metrics
+from skscore._gaussian import ScoreMatchingGaussian
+from skscore._ica import ScoreMatchingICA
+from skscore._overcomplete import OvercompleteICA
+from skscore._preprocessing import DCRemover, Whitener
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DCRemover",
+    "OvercompleteICA",
+    "ScoreMatchingGaussian",
+    "ScoreMatchingICA",
+    "Whitener",
+    "densities",
+    "metrics",
+]

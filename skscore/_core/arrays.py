@@ -1,0 +1,79 @@
+"""The few array operations that every kernel needs."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Data, or a block of it, in whichever array library the user holds it.
+Array: TypeAlias = Any
+# A small NumPy array: parameters, moments, gradients.
+Floats: TypeAlias = NDArray[np.floating[Any]]
+
+
+def namespace(array: Array) -> Any:
+    """Return the module whose functions work on `array`."""
+    return np
+
+
+def like(values: Array, block: Array) -> Array:
+    """Return `values` with the type of `block`."""
+    return np.asarray(values, dtype=block.dtype)
+
+
+def as_float(block: Array, dtype: str | None = None) -> Array:
+    """Cast to `dtype`; by default float32 stays and all else becomes float64."""
+    xp = namespace(block)
+    if dtype is None:
+        dtype = "float32" if block.dtype == xp.float32 else "float64"
+    return xp.astype(block, getattr(xp, dtype), copy=False)
+
+
+def centre(block: Array, mean: Floats) -> Array:
+    """Subtract a float64 mean, keeping the digits that float32 cannot hold."""
+    block = as_float(block)
+    rounded = like(mean, block)
+    centred = block - rounded
+    if block.dtype == namespace(block).float32:
+        centred -= like(mean - mean.astype(np.float32), block)
+    return centred
+
+
+def project(block: Array, filters: Array) -> Array:
+    """Return ``block @ filters.T``, stored column by column.
+
+    Per-component sums and scalings then run along contiguous memory, which is
+    several times faster when components are few.
+    """
+    return (like(filters, block) @ block.T).T
+
+
+def column_sums(block: Array) -> Array:
+    """Sum over rows as a matrix product, which is faster than `sum`."""
+    xp = namespace(block)
+    return xp.ones(block.shape[0], dtype=block.dtype, device=block.device) @ block
+
+
+def column_dots(a: Array, b: Array) -> Array:
+    """Sum ``a * b`` over rows without forming the product."""
+    return namespace(a).vecdot(a.T, b.T)
+
+
+def unit_rows(matrix: Floats) -> Floats:
+    """Scale each row to unit length."""
+    return matrix / np.sqrt(np.vecdot(matrix, matrix))[:, None]
+
+
+def leading_signs(columns: Floats) -> Floats:
+    """Return the signs that make the largest entry of each column positive."""
+    size = np.abs(columns)
+    # The first of nearly equal entries wins, so that rounding cannot decide.
+    leader = np.argmax(size >= (1 - 1e-6) * size.max(axis=0), axis=0)
+    return np.where(columns[leader, np.arange(columns.shape[1])] < 0, -1.0, 1.0)
+
+
+def inverse_root(matrix: Floats) -> Floats:
+    """Return the inverse square root of a symmetric matrix, kept finite."""
+    values, vectors = np.linalg.eigh(matrix)
+    floor = max(1e-12 * values[-1], 1e-60)
+    return (vectors / np.sqrt(np.maximum(values, floor))) @ vectors.T

@@ -1,0 +1,113 @@
+"""Weighted means and covariances, in one pass, that merge exactly."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from skscore._core.arrays import Array, Floats, as_float, column_sums, like, namespace
+from skscore._core.blocks import sum_blocks, take_rows
+
+# A float64 matrix of this side takes 2 GiB.
+MAX_SIDE = 16384
+
+
+def check_square(n_features: int) -> None:
+    """Refuse a features × features matrix that is too large to hold."""
+    if n_features > MAX_SIDE:
+        raise ValueError(
+            f"This needs a {n_features} x {n_features} matrix, and the limit is "
+            f"{MAX_SIDE} features. Samples belong in rows: if X holds channels in "
+            "rows, transpose it and pass X.T."
+        )
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The first two moments of some rows.
+
+    With fewer rows than features, `spread` is a short factor F of the
+    covariance FᵀF. Otherwise it is the square covariance itself.
+    """
+
+    weight: float
+    mean: Floats
+    spread: Floats
+    eps: float  # relative rounding error of the data's dtype
+
+    @property
+    def is_factor(self) -> bool:
+        return self.spread.shape[0] < self.spread.shape[1]
+
+    @property
+    def covariance(self) -> Floats:
+        if not self.is_factor:
+            return self.spread
+        check_square(len(self.mean))
+        return self.spread.T @ self.spread
+
+    @property
+    def variance(self) -> Floats:
+        if self.is_factor:
+            return np.square(self.spread).sum(axis=0)
+        return np.maximum(np.diag(self.spread), 0)
+
+    @property
+    def std(self) -> Floats:
+        """Deviation of each feature; 0 where it varies by rounding alone."""
+        std = np.sqrt(self.variance)
+        return np.where(std > self.eps * np.abs(self.mean), std, 0.0)
+
+
+def _sums(block: Array, weight: Array = None, *, origin: Floats) -> list[Array]:
+    xp = namespace(block)
+    # Non-finite data shows in the result, where the caller names the cause.
+    with np.errstate(invalid="ignore", over="ignore"):
+        shifted = xp.astype(block, xp.float64)
+        shifted -= like(origin, shifted)
+        if weight is None:
+            return [column_sums(shifted), shifted.T @ shifted]
+        root = xp.sqrt(like(weight, shifted))
+        shifted *= root[:, None]
+        return [root @ shifted, shifted.T @ shifted]
+
+
+def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
+    """Return the moments of the rows of `X`, in float64."""
+    n_samples, n_features = X.shape
+    check_square(min(n_samples, n_features))
+    total = float(n_samples if weight is None else weight.sum())
+    is_float = np.issubdtype(X.dtype, np.floating)
+    eps = max(float(np.finfo(X.dtype).eps) if is_float else 0.0, 2.0**-52)
+
+    # Summing around a typical value avoids cancellation under a large offset,
+    # and a value from the data leaves a constant feature exactly zero.
+    counted = np.arange(n_samples) if weight is None else np.flatnonzero(weight)
+    few = as_float(take_rows(X, counted[:: -(-len(counted) // 9)]), "float64")
+    origin = np.sort(few, axis=0)[len(few) // 2]
+
+    with np.errstate(invalid="ignore", over="ignore"):
+        if n_samples < n_features:
+            share = np.full(n_samples, 1 / total) if weight is None else weight / total
+            shifted = as_float(take_rows(X, np.arange(n_samples)), "float64") - origin
+            shift = share @ shifted
+            spread = np.sqrt(share)[:, None] * (shifted - shift)
+        else:
+            weights = () if weight is None else (weight,)
+            first, second = sum_blocks(partial(_sums, origin=origin), X, *weights)
+            shift = first / total
+            spread = second / total - np.outer(shift, shift)
+        return Moments(total, origin + shift, spread, eps)
+
+
+def merge_moments(a: Moments, b: Moments) -> Moments:
+    """Return the moments of two sets of rows together."""
+    weight = a.weight + b.weight
+    p, q = a.weight / weight, b.weight / weight
+    gap = b.mean - a.mean
+    if len(a.spread) + len(b.spread) + 1 < len(gap):
+        parts = [np.sqrt(p) * a.spread, np.sqrt(q) * b.spread, np.sqrt(p * q) * gap]
+        spread = np.vstack(parts)
+    else:
+        spread = p * a.covariance + q * b.covariance + p * q * np.outer(gap, gap)
+    return Moments(weight, a.mean + q * gap, spread, max(a.eps, b.eps))

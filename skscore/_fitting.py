@@ -1,0 +1,126 @@
+"""What surrounds every fit: callbacks, progress, and leaving no half-fitted model."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, wraps
+from itertools import islice
+from numbers import Integral, Real
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.callback import CallbackContext, CallbackSupportMixin, with_callbacks
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+
+from skscore._core.solvers import Point, Progress
+from skscore._validation import check_number
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Class = TypeVar("Class", bound=type)
+Attributes = dict[str, Any]
+
+
+def public(cls: Class) -> Class:
+    """Pickle a class under its public name, so that private modules can move."""
+    cls.__module__ = "skscore"
+    return cls
+
+
+def fit_method(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Tear callbacks down afterwards, and undo a fit that raises."""
+    managed = with_callbacks(method)
+
+    @wraps(method)
+    def fit(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        state = vars(args[0])
+        before = dict(state)
+        try:
+            return managed(*args, **kwargs)
+        except BaseException:
+            state.clear()
+            state.update(before)
+            raise
+
+    return fit
+
+
+class Estimator(CallbackSupportMixin, BaseEstimator):
+    """An estimator that reports to scikit-learn's callbacks."""
+
+    @contextmanager
+    def _task(
+        self, X: ArrayLike, y: Any, max_subtasks: int = 0
+    ) -> Iterator[CallbackContext]:
+        context = self._init_callback_context(max_subtasks=max_subtasks)
+        context.call_on_fit_task_begin(estimator=self, X=X, y=y)
+        yield context
+        context.call_on_fit_task_end(
+            estimator=self, X=X, y=y, reconstruction_attributes={}
+        )
+
+
+class Transformer(TransformerMixin, Estimator):
+    """A transformer that keeps float32."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def check_iteration_parameters(estimator: Any) -> None:
+    """Check the parameters that all iterative estimators have."""
+    check_number("max_iter", estimator.max_iter, Integral, 1)
+    check_number("verbose", estimator.verbose, Integral, 0)
+    if estimator.tol is not None:
+        check_number("tol", estimator.tol, Real, 0)
+
+
+def run_solver(
+    estimator: Any,
+    context: CallbackContext,
+    solver: Iterator[Progress[Point]],
+    attributes: Callable[[Point], Attributes],
+    X: ArrayLike,
+) -> Attributes:
+    """Iterate until convergence, `max_iter` or a callback's request to stop.
+
+    Return the fitted attributes, which `attributes` makes from an iterate.
+    """
+    name = type(estimator).__name__
+    losses: list[float] = []
+
+    def fitted(progress: Progress[Point]) -> Attributes:
+        return attributes(progress.point) | {
+            "n_iter_": len(losses),
+            "converged_": bool(progress.converged),
+            "loss_curve_": np.array(losses),
+        }
+
+    for progress in islice(solver, estimator.max_iter):
+        losses.append(progress.loss)
+        if estimator.verbose:
+            norm = progress.gradient_norm
+            tail = f", gradient {norm:.2e}" if np.isfinite(norm) else ""
+            print(f"[{name}] iteration {len(losses)}: loss {progress.loss:.6f}{tail}")
+        step = context.subcontext(task_name="iteration")
+        step.call_on_fit_task_begin(estimator=estimator, X=X)
+        stop = step.call_on_fit_task_end(
+            estimator=estimator, X=X, reconstruction_attributes=partial(fitted, progress)
+        )
+        if stop or progress.converged:
+            return fitted(progress)
+
+    if len(losses) == estimator.max_iter:
+        advice = f"in max_iter={estimator.max_iter} iterations. Raise max_iter or tol."
+    else:
+        advice = (
+            "because no step lowers the loss any further. Raise tol above "
+            f"{progress.gradient_norm:.0e}."
+        )
+    warnings.warn(f"{name} did not converge {advice}", ConvergenceWarning, stacklevel=5)
+    return fitted(progress)

@@ -1,0 +1,167 @@
+"""Complete independent component analysis, section 3.2 of the paper."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from skscore._core.arrays import Floats, unit_rows
+from skscore._core.blocks import Rows
+from skscore._core.complete import Likelihood, Objective, ScoreMatching, solve_complete
+from skscore._core.experts import Experts
+from skscore._core.quadrature import draw_sources, log_normalisers
+from skscore._core.rotation import separate_roughly
+from skscore._core.solvers import Progress
+from skscore._fitting import Attributes, public
+from skscore._ica_base import BaseICA, Coordinates
+from skscore._linear import limit_to_rank
+from skscore._validation import RandomState, check_choice, make_generator
+from skscore.densities import Density, LogCosh, Logistic
+
+
+@public
+class ScoreMatchingICA(BaseICA):
+    """Independent component analysis, with as many sources as dimensions.
+
+    With s = ``transform(x)``, the log-density is Σ_k G_k(``scales_[k]`` s_k) and
+    a constant. Principal directions beyond `n_components` stay in it as
+    Gaussians.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        The number of sources. None takes the rank of the data.
+    density : {"logistic", "logcosh"} or Density, default="logistic"
+        The sources' log-density G; see :mod:`skscore.densities`.
+    objective : {"score_matching", "likelihood"}, default="score_matching"
+        What the unmixing matrix optimises.
+    whiten : bool, default=True
+        Whether score matching is done on whitened data, which makes the fit
+        independent of units. False minimises the paper's objective in the
+        coordinates given. The data is centred either way.
+    max_iter : int, default=500
+        The most iterations to take.
+    tol : float, default=None
+        The fit stops when no component's preconditioned gradient is larger.
+        None takes a small share of its sampling error.
+    w_init : array-like of shape (n_components, n_features), default=None
+        Filters to start from, in the coordinates of `components_`.
+    warm_start : bool, default=False
+        Whether `fit` continues from the last fit.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the starting filters.
+    verbose : int, default=0
+        1 prints a line an iteration.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+        The mean of each feature.
+    components_ : ndarray of shape (n_components_, n_features)
+        The unmixing matrix. Sources have unit variance, and come in order of
+        the variance that they project back.
+    mixing_ : ndarray of shape (n_features, n_components_)
+        The mixing matrix. The largest entry of each column is positive.
+    n_components_ : int
+        The number of sources.
+    density_ : Density
+        The G of each source.
+    scales_ : ndarray of shape (n_components_,)
+        What each source is multiplied by before G.
+    n_iter_ : int
+        The number of iterations taken.
+    converged_ : bool
+        Whether the gradient fell below the tolerance.
+    loss_curve_ : ndarray of shape (n_iter_,)
+        The loss at each iteration. On long data, early ones use a subsample.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skscore import ScoreMatchingICA
+    >>> from skscore.metrics import amari_distance
+    >>> rng = np.random.default_rng(0)
+    >>> mixing = rng.normal(size=(3, 3))
+    >>> X = rng.laplace(size=(5000, 3)) @ mixing.T
+    >>> ica = ScoreMatchingICA(random_state=0).fit(X)
+    >>> amari_distance(ica.components_, mixing) < 0.03
+    True
+    """
+
+    _densities: ClassVar[dict[str, type[Density]]] = {
+        "logistic": Logistic,
+        "logcosh": LogCosh,
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        density: str | Density = "logistic",
+        objective: str = "score_matching",
+        whiten: bool = True,
+        max_iter: int = 500,
+        tol: float | None = None,
+        w_init: ArrayLike | None = None,
+        warm_start: bool = False,
+        random_state: RandomState = None,
+        verbose: int = 0,
+    ):
+        self.n_components = n_components
+        self.density = density
+        self.objective = objective
+        self.whiten = whiten
+        self.max_iter = max_iter
+        self.tol = tol
+        self.w_init = w_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_choice("objective", self.objective, ("score_matching", "likelihood"))
+
+    def _count_components(self, rank: int) -> int:
+        return limit_to_rank(self.n_components or rank, rank)
+
+    def _spread(self, variances: Floats) -> Floats:
+        # Relative steps need white rows, so `whiten=False` changes the loss instead.
+        return np.ones_like(variances)
+
+    def _solve(
+        self, rows: Rows, coordinates: Coordinates, n_components: int
+    ) -> Iterator[Progress[Experts]]:
+        ones = np.ones(n_components)
+        objective: Objective = Likelihood()
+        if self.objective == "score_matching":
+            variances = coordinates.white.variances[:n_components]
+            objective = ScoreMatching(ones if self.whiten else variances**-0.5)
+
+        filters = self._given_filters(coordinates, n_components)
+        if filters is not None and self._is_warm():
+            scales, size = np.linalg.norm(filters, axis=1), len(rows)
+        else:
+            if filters is None:
+                rng = make_generator(self.random_state)
+                filters = rng.standard_normal((n_components, n_components))
+            filters, size = separate_roughly(rows, unit_rows(filters))
+            scales = ones
+        start = Experts(unit_rows(filters), scales, ones, self._new_density())
+        return solve_complete(rows, start, objective, self.tol, size)
+
+    def _weights(self) -> Floats:
+        return np.ones(len(self.scales_))
+
+    def _expert_attributes(self, experts: Experts, log_volume: float) -> Attributes:
+        log_volume -= np.linalg.slogdet(experts.filters).logabsdet
+        log_volume += log_normalisers(experts.density, experts.weights).sum()
+        return {"_log_constant": -float(log_volume)}
+
+    def _draw_sources(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        return draw_sources(self.density_, self._weights(), n_samples, rng) / self.scales_

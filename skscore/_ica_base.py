@@ -1,0 +1,255 @@
+"""What the complete and the overcomplete ICA share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_array
+
+from skscore._base import DensityModel
+from skscore._core.arrays import Array, Floats, as_float, leading_signs
+from skscore._core.blocks import Rows
+from skscore._core.experts import Experts, Product
+from skscore._core.moments import MAX_SIDE
+from skscore._core.solvers import Progress
+from skscore._core.threads import cores
+from skscore._core.whitening import Whitening, apply_filters, whiten
+from skscore._fitting import (
+    Attributes,
+    check_iteration_parameters,
+    fit_method,
+    run_solver,
+)
+from skscore._validation import (
+    check_choice,
+    check_data,
+    check_number,
+    check_variance,
+    checked_moments,
+)
+from skscore.densities import Density
+
+# Gradients summed in float32 are too coarse for a tolerance below this.
+_FLOAT32_TOL = 1e-5
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """The solver's coordinates: the leading white ones, each times its `spread`."""
+
+    white: Whitening
+    spread: Floats
+
+    @property
+    def encoder(self) -> Floats:
+        return self.spread[:, None] * self.white.components[: len(self.spread)]
+
+    @property
+    def decoder(self) -> Floats:
+        return self.white.mixing[:, : len(self.spread)] / self.spread
+
+    def rows(self, X: Array, dtype: str) -> Rows:
+        """Return `X` in these coordinates."""
+        variances = self.white.variances
+        # Whitening amplifies rounding, so ill-conditioned data does it in float64.
+        wide = dtype == "float64" or variances[-1] < 1e-6 * variances[0]
+        prepare = partial(
+            _encode, mean=self.white.mean, encoder=self.encoder, wide=wide, dtype=dtype
+        )
+        return Rows(X, dtype, prepare)
+
+
+def _encode(block: Array, mean: Floats, encoder: Floats, wide: bool, dtype: str) -> Array:
+    block = as_float(block, "float64" if wide else None)
+    return as_float(apply_filters(block, mean, encoder), dtype)
+
+
+def _check_density(density: Density) -> None:
+    """Refuse a density whose derivatives are not those of its G."""
+    s, h = np.array([[-2.3], [-0.7], [0.4], [1.9]]), 1e-5
+    here, below, above = (density.evaluate(s + d, 0, 1, 2, 3) for d in (0, -h, h))
+    for order in (1, 2, 3):
+        slope = (above[order - 1] - below[order - 1]) / (2 * h)
+        if not np.allclose(here[order], slope, rtol=1e-3, atol=1e-4):
+            raise ValueError(
+                f"Derivative {order} of {density!r} does not match finite differences."
+            )
+
+
+def _mirrored(experts: Experts, signs: Floats) -> Experts:
+    """Multiply the directions by `signs` without changing the model."""
+    s = np.array([[0.4], [1.9]]) * np.ones(len(signs))
+    symmetric = np.allclose(experts.density.log_density(s), experts.density.log_density(-s))
+    scales = experts.scales if symmetric else experts.scales * signs
+    return replace(experts, directions=experts.directions * signs[:, None], scales=scales)
+
+
+class BaseICA(DensityModel):
+    """Filters with one expert each, and Gaussians for the directions left over."""
+
+    _densities: ClassVar[dict[str, type[Density]]]
+    _gaussian_filters: Floats
+    _gaussian_mixing: Floats
+    mean_: Floats
+    components_: Floats
+    mixing_: Floats
+    scales_: Floats
+    density_: Density
+
+    @abstractmethod
+    def _count_components(self, rank: int) -> int:
+        """Return the number of filters for data of this rank."""
+
+    @abstractmethod
+    def _spread(self, variances: Floats) -> Floats:
+        """Return the deviations of the solver's coordinates."""
+
+    @abstractmethod
+    def _solve(
+        self, rows: Rows, coordinates: Coordinates, n_components: int
+    ) -> Iterator[Progress[Experts]]:
+        """Yield the solver's iterates."""
+
+    @abstractmethod
+    def _weights(self) -> Floats:
+        """Return the paper's α."""
+
+    @abstractmethod
+    def _expert_attributes(self, experts: Experts, log_volume: float) -> Attributes:
+        """Return the fitted attributes that only this model has."""
+
+    @fit_method
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn the filters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+        y : ignored
+            Present for pipelines.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        self._check_parameters()
+        with self._task(X, y, max_subtasks=self.max_iter) as context:
+            data = check_data(self, X, reset=not self._is_warm(), min_samples=2)
+            with cores.borrow():
+                moments = checked_moments(self, data)
+                white = whiten(moments)
+                check_variance(white.rank)
+                n_components = self._count_components(white.rank)
+                spread = self._spread(white.variances[:n_components])
+                coordinates = Coordinates(white, spread)
+                rows = coordinates.rows(data, self._pass_dtype())
+                solver = self._solve(rows, coordinates, n_components)
+                attributes = partial(self._attributes, coordinates, moments.eps)
+                vars(self).update(run_solver(self, context, solver, attributes, X))
+        return self
+
+    def _check_parameters(self) -> None:
+        check_iteration_parameters(self)
+        check_choice("whiten", self.whiten, (True, False))
+        check_choice("warm_start", self.warm_start, (True, False))
+        if self.n_components is not None:
+            check_number("n_components", self.n_components, Integral, 1, MAX_SIDE)
+        if not isinstance(self.density, Density):
+            check_choice("density", self.density, self._densities)
+        elif type(self.density) not in self._densities.values():
+            _check_density(self.density)
+
+    def _is_warm(self) -> bool:
+        return self.warm_start and hasattr(self, "components_")
+
+    def _pass_dtype(self) -> str:
+        loose = self.tol is None or self.tol >= _FLOAT32_TOL
+        return "float32" if loose and self.whiten else "float64"
+
+    def _new_density(self) -> Density:
+        if isinstance(self.density, Density):
+            return deepcopy(self.density)
+        return self._densities[self.density]()
+
+    def _given_filters(self, coordinates: Coordinates, count: int) -> Floats | None:
+        """Return the filters of a warm start or of `w_init`, in `coordinates`."""
+        if self._is_warm():
+            name, filters = "The last fit's components_", self.components_
+            filters = filters * self.scales_[:, None]
+        elif self.w_init is not None:
+            name, filters = "w_init", check_array(self.w_init, input_name="w_init")
+        else:
+            return None
+        if filters.shape != (count, self.n_features_in_):
+            raise ValueError(
+                f"{name} must have shape (n_components, n_features) = "
+                f"{(count, self.n_features_in_)}; got {filters.shape}."
+            )
+        filters = filters @ coordinates.decoder
+        if np.linalg.matrix_rank(filters) < filters.shape[1] or not filters.any(1).all():
+            raise ValueError(f"{name} must have non-zero rows that span the data.")
+        return filters
+
+    def _attributes(
+        self, coordinates: Coordinates, eps: float, experts: Experts
+    ) -> Attributes:
+        """Return the fitted attributes, in the space of X and in a fixed order."""
+        white, rank = coordinates.white, len(coordinates.spread)
+        filters = experts.directions * coordinates.spread
+        deviations = np.linalg.norm(filters, axis=1)
+        filters /= deviations[:, None]
+        square = len(filters) == rank
+        inverse = np.linalg.inv(filters) if square else np.linalg.pinv(filters)
+        mixing = white.mixing[:, :rank] @ inverse
+
+        signs = leading_signs(mixing)
+        order = np.argsort(-np.square(mixing).sum(axis=0), kind="stable")
+        experts = replace(experts, directions=filters, scales=experts.scales * deviations)
+        experts = _mirrored(experts, signs)
+        experts = Experts(
+            experts.directions[order],
+            experts.scales[order],
+            experts.weights[order],
+            experts.density,
+        )
+        n_gaussian = white.rank - rank
+        log_volume = white.log_volume + n_gaussian / 2 * np.log(2 * np.pi)
+        return {
+            "mean_": white.mean,
+            "components_": experts.directions @ white.components[:rank],
+            "mixing_": (mixing * signs)[:, order],
+            "n_components_": len(order),
+            "density_": experts.density,
+            "scales_": experts.scales,
+            "_gaussian_filters": white.components[rank:].copy(),
+            "_gaussian_mixing": white.mixing[:, rank:].copy(),
+            **self._subspace_attributes(white, eps),
+            **self._expert_attributes(experts, float(log_volume)),
+        }
+
+    def _linear_map(self) -> tuple[Floats, Floats, Floats]:
+        return self.mean_, self.components_, self.mixing_
+
+    def _product(self) -> Product:
+        experts = Experts(self.components_, self.scales_, self._weights(), self.density_)
+        if len(self._gaussian_filters) == 0:
+            return [experts]
+        return [experts, Experts.gaussian(self._gaussian_filters)]
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        draws = self._draw_sources(n_samples, rng) @ self.mixing_.T
+        if n_gaussian := len(self._gaussian_filters):
+            draws += rng.standard_normal((n_samples, n_gaussian)) @ self._gaussian_mixing.T
+        return draws
+
+    @abstractmethod
+    def _draw_sources(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Return draws of what `transform` gives."""

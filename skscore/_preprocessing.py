@@ -1,0 +1,250 @@
+"""The two steps that usually come before a model."""
+
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skscore._core.arrays import Array, Floats, like, namespace
+from skscore._core.moments import MAX_SIDE, check_square
+from skscore._core.whitening import whiten
+from skscore._fitting import Transformer, fit_method, public
+from skscore._linear import LinearTransformer, limit_to_rank, update_moments
+from skscore._validation import (
+    check_choice,
+    check_data,
+    check_finite,
+    check_new_data,
+    check_number,
+    check_outputs,
+    check_variance,
+    map_rows,
+)
+
+
+def _remove_dc(block: Array) -> Array:
+    ones = like(np.ones(block.shape[1]), block)
+    centred = block - (block @ ones / block.shape[1])[:, None]
+    if block.dtype == namespace(block).float32:
+        # What rounding left of a large mean would pass for one more direction.
+        centred -= (centred @ ones / block.shape[1])[:, None]
+    return centred
+
+
+@public
+class DCRemover(OneToOneFeatureMixin, Transformer):
+    """Subtract from each row its own mean.
+
+    This removes the brightness of an image patch, or applies the average
+    reference to EEG. The result has one dimension fewer than it has columns.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> from skscore import DCRemover
+    >>> DCRemover().fit_transform([[1, 2, 6], [5, 5, 5]])
+    array([[-2., -1.,  3.],
+           [ 0.,  0.,  0.]])
+    """
+
+    @fit_method
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Record the features of `X`; there is nothing to learn.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+        y : ignored
+            Present for pipelines.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        with self._task(X, y):
+            check_finite(self, check_data(self, X, reset=True))
+        return self
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Subtract from each row its own mean.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Rows that sum to zero.
+        """
+        return map_rows(self, check_new_data(self, X), _remove_dc)
+
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Return the values of `X`, as the means are not kept.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            Output of `transform`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The same values.
+        """
+        check_is_fitted(self)
+        X = check_outputs(self, X, self.n_features_in_)
+        return map_rows(self, X, lambda block: block)
+
+
+@public
+class Whitener(LinearTransformer):
+    """Give the data uncorrelated columns of unit variance.
+
+    The rank is found on standardised features, so it does not depend on their
+    units. Directions without variance are dropped, and never amplified.
+
+    Parameters
+    ----------
+    n_components : int or float, default=None
+        How many principal directions to keep. None keeps the rank of the data.
+        A float between 0 and 1 keeps the fewest that hold that share of the
+        variance.
+    method : {"pca", "zca"}, default="pca"
+        "pca" gives one column a kept direction. "zca" turns these back, and
+        gives one column a feature, as near to the input as white data can be.
+
+    Attributes
+    ----------
+    mean_ : ndarray of shape (n_features,)
+        The mean of each feature.
+    components_ : ndarray of shape (n_outputs, n_features)
+        The whitening matrix: `transform` is ``(X - mean_) @ components_.T``.
+    mixing_ : ndarray of shape (n_features, n_outputs)
+        The matrix that undoes it.
+    explained_variance_ : ndarray of shape (n_components_,)
+        The variance along each kept direction, divided by the sum of weights.
+    n_components_ : int
+        The number of kept directions.
+    n_features_in_ : int
+        The number of features seen in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` had any.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skscore import Whitener
+    >>> X = np.random.default_rng(0).normal(size=(100, 2)) @ [[1, 2, 3], [0, 1, 1]]
+    >>> Whitener().fit_transform(X).var(axis=0).round(6)
+    array([1., 1.])
+    """
+
+    def __init__(self, n_components: float | None = None, *, method: str = "pca"):
+        self.n_components = n_components
+        self.method = method
+
+    @fit_method
+    def fit(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Find the principal directions of `X`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+        y : ignored
+            Present for pipelines.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        return self._fit(X, y, sample_weight, stream=False)
+
+    @fit_method
+    def partial_fit(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Add rows; the result is that of `fit` on all rows seen so far.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            One or more rows.
+        y : ignored
+            Present for pipelines.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        self
+            The fitted transformer.
+        """
+        return self._fit(X, y, sample_weight, stream=True)
+
+    def _fit(
+        self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None, stream: bool
+    ) -> Self:
+        self._check_parameters()
+        with self._task(X, y):
+            white = whiten(update_moments(self, X, sample_weight, stream=stream))
+            if not stream:
+                check_variance(white.rank)
+            variances = white.variances
+            kept = self._count_components(variances, stream)
+            components, mixing = white.components[:kept], white.mixing[:, :kept]
+            if self.method == "zca":
+                check_square(self.n_features_in_)
+                axes = mixing / np.sqrt(variances[:kept])
+                components, mixing = axes @ components, mixing @ axes.T
+            self.mean_ = white.mean
+            self.components_ = components
+            self.mixing_ = mixing
+            self.explained_variance_ = variances[:kept]
+            self.n_components_ = kept
+        return self
+
+    def _check_parameters(self) -> None:
+        check_choice("method", self.method, ("pca", "zca"))
+        count: Any = self.n_components
+        if isinstance(count, Integral):
+            check_number("n_components", count, Integral, 1, MAX_SIDE)
+        elif count is not None and not (isinstance(count, Real) and 0 < float(count) < 1):
+            raise ValueError(
+                "n_components must be None, an integer, or a share of the variance "
+                f"between 0 and 1; got {count!r}."
+            )
+
+    def _count_components(self, variances: Floats, stream: bool) -> int:
+        count, rank = self.n_components, len(variances)
+        if count is None:
+            return rank
+        if count < 1:
+            held = np.cumsum(variances)
+            return min(int(np.sum(held < count * variances.sum())) + 1, rank)
+        # A stream's rank may yet grow, so falling short is no cause for a warning.
+        return min(int(count), rank) if stream else limit_to_rank(int(count), rank)
+
+    def _linear_map(self) -> tuple[Floats, Floats, Floats]:
+        return self.mean_, self.components_, self.mixing_
+
+    def _keeps_features(self) -> bool:
+        return self.method == "zca"

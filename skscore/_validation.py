@@ -1,0 +1,141 @@
+"""Checks of data and parameters, with scikit-learn's own errors where it has one."""
+
+from collections.abc import Callable, Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import assert_all_finite, check_array, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from skscore._core.arrays import Array, Floats, as_float, namespace
+from skscore._core.blocks import map_blocks, sum_blocks
+from skscore._core.moments import Moments, compute_moments
+
+RandomState = int | np.random.RandomState | np.random.Generator | None
+
+
+def check_data(
+    estimator: BaseEstimator, X: ArrayLike, *, reset: bool, min_samples: int = 1
+) -> Array:
+    """Check the shape and type of `X` without copying or reading it.
+
+    The first pass over the blocks casts them and looks for NaN, at little cost.
+    """
+    X = validate_data(
+        estimator,
+        X,
+        reset=reset,
+        dtype="numeric",
+        ensure_all_finite=False,
+        ensure_min_samples=min_samples,
+    )
+    if X.dtype.kind not in "biuf":
+        X = check_array(X, dtype=np.float64, estimator=estimator, input_name="X")
+    return X
+
+
+def finite(estimator: BaseEstimator, block: Array) -> Array:
+    """Return `block` as floats, or raise if it holds NaN or infinity."""
+    block = as_float(block)
+    xp = namespace(block)
+    if not xp.all(xp.isfinite(block)):
+        name = type(estimator).__name__
+        assert_all_finite(block, estimator_name=name, input_name="X")
+    return block
+
+
+def check_finite(estimator: BaseEstimator, X: Array) -> None:
+    """Raise if `X` holds NaN or infinity."""
+    sum_blocks(lambda block: [finite(estimator, block).shape[0]], X)
+
+
+def map_rows(
+    estimator: BaseEstimator, X: Array, kernel: Callable[[Array], Array], width: int = 0
+) -> Array:
+    """Apply `kernel` to the finite blocks of `X`."""
+    return map_blocks(lambda block: kernel(finite(estimator, block)), X, width)
+
+
+def check_new_data(estimator: BaseEstimator, X: ArrayLike) -> Array:
+    """Check that `estimator` is fitted, and that `X` is like its training data."""
+    check_is_fitted(estimator)
+    return check_data(estimator, X, reset=False)
+
+
+def check_outputs(estimator: BaseEstimator, X: ArrayLike, width: int) -> Array:
+    """Check the input of `inverse_transform`."""
+    X = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
+    if X.shape[1] != width:
+        raise ValueError(
+            f"X has {X.shape[1]} columns, but {type(estimator).__name__}.transform "
+            f"returns {width}."
+        )
+    return X
+
+
+def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats | None:
+    """Return one finite, non-negative weight a row, or None."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_samples, sample_weight)
+    weight = check_array(
+        sample_weight,
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    if weight.shape != (n_samples,):
+        raise ValueError(
+            f"sample_weight has shape {weight.shape}, but X has {n_samples} rows."
+        )
+    if not weight.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weight
+
+
+def checked_moments(
+    estimator: BaseEstimator, X: Array, sample_weight: ArrayLike | None = None
+) -> Moments:
+    """Return the moments of `X`, or raise with the reason that it has none."""
+    moments = compute_moments(X, check_weights(sample_weight, X.shape[0]))
+    with np.errstate(over="ignore", invalid="ignore"):
+        usable = np.isfinite(moments.variance.sum())
+    if not usable:
+        check_finite(estimator, X)
+        raise ValueError("X has values too large to square in float64; rescale it.")
+    return moments
+
+
+def check_variance(rank: int) -> None:
+    """Refuse data that spans no direction."""
+    if rank == 0:
+        raise ValueError("X has no variance: its rows are identical, up to rounding.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
+    """Refuse a parameter that is not one of `choices`."""
+    if not (isinstance(value, str | bool | np.bool_) and value in choices):
+        allowed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {allowed}; got {value!r}.")
+
+
+def check_number(
+    name: str, value: Any, kind: type, low: float, high: float = np.inf
+) -> None:
+    """Refuse a parameter that is not a finite `kind` from `low` to `high`."""
+    if not (isinstance(value, kind) and low <= value <= high and value < np.inf):
+        noun = "an integer" if kind is Integral else "a number"
+        limit = "" if high == np.inf else f" and at most {high}"
+        raise ValueError(f"{name} must be {noun}, at least {low}{limit}; got {value!r}.")
+
+
+def make_generator(random_state: RandomState) -> np.random.Generator:
+    """Return a generator for any kind of seed that scikit-learn or NumPy takes."""
+    if isinstance(random_state, Integral | np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
