@@ -50,7 +50,9 @@ images = [read_grey(path) for path in args.images] or [
 count = -(-50_000 // len(images))
 patches = np.concatenate(
     [
-        extract_patches_2d(image / image.std(), (8, 8), max_patches=count, random_state=0)
+        extract_patches_2d(
+            image / image.std(), (8, 8), max_patches=count, random_state=0
+        )
         for image in images
     ]
 ).reshape(-1, 64)
@@ -68,7 +70,9 @@ np.fill_diagonal(overlaps, 0)
 nearest = overlaps.max(axis=1)
 print(f"{len(patches)} patches, {ica.n_components_} filters")
 print(f"weights α: {ica.weights_.min():.2f} to {ica.weights_.max():.2f}")
-print(f"largest dot products: median {np.median(nearest):.2f}, most {nearest.max():.2f}")
+print(
+    f"largest dot products: median {np.median(nearest):.2f}, most {nearest.max():.2f}"
+)
 
 # %%
 # The filters are drawn in pixel space, and compared in the whitened space.

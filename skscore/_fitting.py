@@ -1,6 +1,5 @@
 """What surrounds every fit: callbacks, progress, and leaving no half-fitted model."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial, wraps
@@ -16,7 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from skscore._core.solvers import Point, Progress
-from skscore._validation import check_number
+from skscore._validation import check_number, warn
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -110,7 +109,9 @@ def run_solver(
         step = context.subcontext(task_name="iteration")
         step.call_on_fit_task_begin(estimator=estimator, X=X)
         stop = step.call_on_fit_task_end(
-            estimator=estimator, X=X, reconstruction_attributes=partial(fitted, progress)
+            estimator=estimator,
+            X=X,
+            reconstruction_attributes=partial(fitted, progress),
         )
         if stop or progress.converged:
             return fitted(progress)
@@ -122,5 +123,5 @@ def run_solver(
             "because no step lowers the loss any further. Raise tol above "
             f"{progress.gradient_norm:.0e}."
         )
-    warnings.warn(f"{name} did not converge {advice}", ConvergenceWarning, stacklevel=5)
+    warn(f"{name} did not converge {advice}", ConvergenceWarning)
     return fitted(progress)

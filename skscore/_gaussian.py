@@ -1,16 +1,18 @@
 """The multivariate Gaussian, section 3.1 of the paper."""
 
+from math import log, pi
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from skscore._base import DensityModel
-from skscore._core.arrays import Array, Floats, namespace
+from skscore._core.arrays import Array, Floats, float_type, namespace
 from skscore._core.experts import Experts, Product
-from skscore._core.moments import check_square
-from skscore._core.whitening import apply_filters, whiten_standardised
-from skscore._fitting import fit_method, public
+from skscore._core.moments import Moments, check_square
+from skscore._core.threads import cores
+from skscore._core.whitening import Whitening, affine_map, whiten_standardised
+from skscore._fitting import Attributes, fit_method, public
 from skscore._linear import update_moments
 from skscore._validation import check_new_data, check_variance, map_rows
 
@@ -93,22 +95,26 @@ class ScoreMatchingGaussian(DensityModel):
         self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None, stream: bool
     ) -> Self:
         with self._task(X, y):
-            moments = update_moments(self, X, sample_weight, stream=stream)
+            _, moments = update_moments(self, X, sample_weight, stream=stream)
             check_square(self.n_features_in_)
-            white = whiten_standardised(moments)
-            if not stream:
-                check_variance(white.rank)
-            vars(self).update(self._subspace_attributes(white, moments.eps))
-            self.location_ = white.mean
-            self.covariance_ = moments.covariance
-            self.precision_ = white.components.T @ white.components
-            # Turning the axes back makes the whitening symmetric.
-            self._filters = white.axes.T @ white.components
-            self._mixing = white.mixing @ white.axes
-            self._log_constant = float(
-                -white.log_volume - white.rank / 2 * np.log(2 * np.pi)
-            )
+            with cores.for_algebra(self.n_features_in_):
+                white = whiten_standardised(moments)
+                if not stream:
+                    check_variance(white.rank)
+                vars(self).update(self._attributes(moments, white))
         return self
+
+    def _attributes(self, moments: Moments, white: Whitening) -> Attributes:
+        return {
+            "location_": white.mean,
+            "covariance_": moments.covariance,
+            "precision_": white.components.T @ white.components,
+            # Turning the axes back makes the whitening symmetric.
+            "_filters": white.axes.T @ white.components,
+            "_mixing": white.mixing @ white.axes,
+            "_log_constant": -white.log_volume - white.rank / 2 * log(2 * pi),
+            **self._subspace_attributes(white, moments.eps),
+        }
 
     def mahalanobis(self, X: ArrayLike) -> Array:
         """Return the squared Mahalanobis distance of each row from the mean.
@@ -124,10 +130,10 @@ class ScoreMatchingGaussian(DensityModel):
             The squared distances.
         """
         X = check_new_data(self, X)
-        mean, filters, _ = self._linear_map()
+        whiten = affine_map(*self._linear_map()[:2], float_type(X))
 
         def kernel(block: Array) -> Array:
-            white = apply_filters(block, mean, filters)
+            white = whiten(block)
             return namespace(white).vecdot(white, white)
 
         return map_rows(self, X, kernel)

@@ -164,4 +164,6 @@ class ScoreMatchingICA(BaseICA):
         return {"_log_constant": -float(log_volume)}
 
     def _draw_sources(self, n_samples: int, rng: np.random.Generator) -> Floats:
-        return draw_sources(self.density_, self._weights(), n_samples, rng) / self.scales_
+        return (
+            draw_sources(self.density_, self._weights(), n_samples, rng) / self.scales_
+        )

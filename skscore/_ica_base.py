@@ -13,13 +13,13 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from skscore._base import DensityModel
-from skscore._core.arrays import Array, Floats, as_float, leading_signs
+from skscore._core.arrays import Array, Floats, as_float, float_type, leading_signs
 from skscore._core.blocks import Rows
 from skscore._core.experts import Experts, Product
 from skscore._core.moments import MAX_SIDE
 from skscore._core.solvers import Progress
 from skscore._core.threads import cores
-from skscore._core.whitening import Whitening, apply_filters, whiten
+from skscore._core.whitening import Whitening, affine_map, whiten
 from skscore._fitting import (
     Attributes,
     check_iteration_parameters,
@@ -59,15 +59,10 @@ class Coordinates:
         variances = self.white.variances
         # Whitening amplifies rounding, so ill-conditioned data does it in float64.
         wide = dtype == "float64" or variances[-1] < 1e-6 * variances[0]
-        prepare = partial(
-            _encode, mean=self.white.mean, encoder=self.encoder, wide=wide, dtype=dtype
+        encode = affine_map(
+            self.white.mean, self.encoder, "float64" if wide else float_type(X)
         )
-        return Rows(X, dtype, prepare)
-
-
-def _encode(block: Array, mean: Floats, encoder: Floats, wide: bool, dtype: str) -> Array:
-    block = as_float(block, "float64" if wide else None)
-    return as_float(apply_filters(block, mean, encoder), dtype)
+        return Rows(X, dtype, lambda block: as_float(encode(block), dtype))
 
 
 def _check_density(density: Density) -> None:
@@ -85,9 +80,13 @@ def _check_density(density: Density) -> None:
 def _mirrored(experts: Experts, signs: Floats) -> Experts:
     """Multiply the directions by `signs` without changing the model."""
     s = np.array([[0.4], [1.9]]) * np.ones(len(signs))
-    symmetric = np.allclose(experts.density.log_density(s), experts.density.log_density(-s))
+    symmetric = np.allclose(
+        experts.density.log_density(s), experts.density.log_density(-s)
+    )
     scales = experts.scales if symmetric else experts.scales * signs
-    return replace(experts, directions=experts.directions * signs[:, None], scales=scales)
+    return replace(
+        experts, directions=experts.directions * signs[:, None], scales=scales
+    )
 
 
 class BaseICA(DensityModel):
@@ -194,7 +193,10 @@ class BaseICA(DensityModel):
                 f"{(count, self.n_features_in_)}; got {filters.shape}."
             )
         filters = filters @ coordinates.decoder
-        if np.linalg.matrix_rank(filters) < filters.shape[1] or not filters.any(1).all():
+        if (
+            np.linalg.matrix_rank(filters) < filters.shape[1]
+            or not filters.any(1).all()
+        ):
             raise ValueError(f"{name} must have non-zero rows that span the data.")
         return filters
 
@@ -212,7 +214,9 @@ class BaseICA(DensityModel):
 
         signs = leading_signs(mixing)
         order = np.argsort(-np.square(mixing).sum(axis=0), kind="stable")
-        experts = replace(experts, directions=filters, scales=experts.scales * deviations)
+        experts = replace(
+            experts, directions=filters, scales=experts.scales * deviations
+        )
         experts = _mirrored(experts, signs)
         experts = Experts(
             experts.directions[order],
@@ -239,7 +243,9 @@ class BaseICA(DensityModel):
         return self.mean_, self.components_, self.mixing_
 
     def _product(self) -> Product:
-        experts = Experts(self.components_, self.scales_, self._weights(), self.density_)
+        experts = Experts(
+            self.components_, self.scales_, self._weights(), self.density_
+        )
         if len(self._gaussian_filters) == 0:
             return [experts]
         return [experts, Experts.gaussian(self._gaussian_filters)]
@@ -247,7 +253,9 @@ class BaseICA(DensityModel):
     def _draw(self, n_samples: int, rng: np.random.Generator) -> Floats:
         draws = self._draw_sources(n_samples, rng) @ self.mixing_.T
         if n_gaussian := len(self._gaussian_filters):
-            draws += rng.standard_normal((n_samples, n_gaussian)) @ self._gaussian_mixing.T
+            draws += (
+                rng.standard_normal((n_samples, n_gaussian)) @ self._gaussian_mixing.T
+            )
         return draws
 
     @abstractmethod

@@ -1,9 +1,7 @@
 """What the estimators that apply a matrix share."""
 
-import warnings
 from abc import abstractmethod
-from dataclasses import asdict
-from functools import partial
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -11,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.arrays import Array, Floats, like
+from skscore._core.arrays import Array, Floats, float_type, like
 from skscore._core.moments import Moments, merge_moments
-from skscore._core.whitening import apply_filters
+from skscore._core.whitening import affine_map
 from skscore._fitting import Transformer
 from skscore._validation import (
     check_data,
@@ -21,6 +19,7 @@ from skscore._validation import (
     check_outputs,
     checked_moments,
     map_rows,
+    warn,
 )
 
 
@@ -50,7 +49,7 @@ class LinearTransformer(Transformer):
         """
         X = check_new_data(self, X)
         mean, filters, _ = self._linear_map()
-        kernel = partial(apply_filters, mean=mean, filters=filters)
+        kernel = affine_map(mean, filters, float_type(X))
         return map_rows(self, X, kernel, len(filters))
 
     def inverse_transform(self, X: ArrayLike) -> Array:
@@ -95,7 +94,9 @@ class LinearTransformer(Transformer):
         if self._keeps_features():
             return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
         check_is_fitted(self)
-        return ClassNamePrefixFeaturesOutMixin.get_feature_names_out(self, input_features)
+        return ClassNamePrefixFeaturesOutMixin.get_feature_names_out(
+            self, input_features
+        )
 
     @property
     def _n_features_out(self) -> int:
@@ -104,23 +105,22 @@ class LinearTransformer(Transformer):
 
 def update_moments(
     estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None, *, stream: bool
-) -> Moments:
-    """Store and return the moments of `X`, with those seen before if `stream`."""
+) -> tuple[Array, Moments]:
+    """Check `X` and store its moments, with those seen before if `stream`."""
     resume = stream and hasattr(estimator, "_moments")
     X = check_data(estimator, X, reset=not resume, min_samples=1 if stream else 2)
     moments = checked_moments(estimator, X, sample_weight)
     if resume:
         moments = merge_moments(Moments(**estimator._moments), moments)
-    estimator._moments = asdict(moments)
-    return moments
+    estimator._moments = {f.name: getattr(moments, f.name) for f in fields(moments)}
+    return X, moments
 
 
 def limit_to_rank(n_components: int, rank: int) -> int:
     """Return as many components as the data has directions for."""
     if n_components > rank:
-        warnings.warn(
+        warn(
             f"n_components={n_components} is above the rank of X, so {rank} "
-            "components are fitted.",
-            stacklevel=6,
+            "components are fitted."
         )
     return min(n_components, rank)

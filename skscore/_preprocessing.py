@@ -8,9 +8,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.arrays import Array, Floats, like, namespace
+from skscore._core.arrays import Array, Floats, float_type, like
+from skscore._core.blocks import map_blocks
 from skscore._core.moments import MAX_SIDE, check_square
-from skscore._core.whitening import whiten
+from skscore._core.threads import cores
+from skscore._core.whitening import affine_map, whiten
 from skscore._fitting import Transformer, fit_method, public
 from skscore._linear import LinearTransformer, limit_to_rank, update_moments
 from skscore._validation import (
@@ -28,7 +30,7 @@ from skscore._validation import (
 def _remove_dc(block: Array) -> Array:
     ones = like(np.ones(block.shape[1]), block)
     centred = block - (block @ ones / block.shape[1])[:, None]
-    if block.dtype == namespace(block).float32:
+    if float_type(block) == "float32":
         # What rounding left of a large mean would pass for one more direction.
         centred -= (centred @ ones / block.shape[1])[:, None]
     return centred
@@ -176,7 +178,31 @@ class Whitener(LinearTransformer):
         self
             The fitted transformer.
         """
-        return self._fit(X, y, sample_weight, stream=False)
+        self._fit(X, y, sample_weight, stream=False)
+        return self
+
+    @fit_method
+    def fit_transform(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Fit, and return `X` whitened, checking it only once.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+        y : ignored
+            Present for pipelines.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts in the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs)
+            The white data.
+        """
+        X = self._fit(X, y, sample_weight, stream=False)
+        return map_blocks(affine_map(self.mean_, self.components_, float_type(X)), X)
 
     @fit_method
     def partial_fit(
@@ -198,14 +224,17 @@ class Whitener(LinearTransformer):
         self
             The fitted transformer.
         """
-        return self._fit(X, y, sample_weight, stream=True)
+        self._fit(X, y, sample_weight, stream=True)
+        return self
 
     def _fit(
         self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None, stream: bool
-    ) -> Self:
+    ) -> Array:
         self._check_parameters()
         with self._task(X, y):
-            white = whiten(update_moments(self, X, sample_weight, stream=stream))
+            data, moments = update_moments(self, X, sample_weight, stream=stream)
+            with cores.for_algebra(min(moments.spread.shape)):
+                white = whiten(moments)
             if not stream:
                 check_variance(white.rank)
             variances = white.variances
@@ -220,14 +249,16 @@ class Whitener(LinearTransformer):
             self.mixing_ = mixing
             self.explained_variance_ = variances[:kept]
             self.n_components_ = kept
-        return self
+        return data
 
     def _check_parameters(self) -> None:
         check_choice("method", self.method, ("pca", "zca"))
         count: Any = self.n_components
         if isinstance(count, Integral):
             check_number("n_components", count, Integral, 1, MAX_SIDE)
-        elif count is not None and not (isinstance(count, Real) and 0 < float(count) < 1):
+        elif count is not None and not (
+            isinstance(count, Real) and 0 < float(count) < 1
+        ):
             raise ValueError(
                 "n_components must be None, an integer, or a share of the variance "
                 f"between 0 and 1; got {count!r}."

@@ -1,7 +1,11 @@
 """Checks of data and parameters, with scikit-learn's own errors where it has one."""
 
+import warnings
 from collections.abc import Callable, Collection
+from inspect import currentframe
+from itertools import takewhile
 from numbers import Integral, Real
+from traceback import walk_stack
 from typing import Any
 
 import numpy as np
@@ -15,6 +19,17 @@ from skscore._core.blocks import map_blocks, sum_blocks
 from skscore._core.moments import Moments, compute_moments
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the first line outside this package and scikit-learn."""
+    callers = (
+        frame.f_globals.get("__name__", "") for frame, _ in walk_stack(currentframe())
+    )
+    inside = takewhile(
+        lambda name: name.split(".")[0] in ("skscore", "sklearn"), callers
+    )
+    warnings.warn(message, category, stacklevel=len(list(inside)) + 1)
 
 
 def check_data(
@@ -131,7 +146,9 @@ def check_number(
     if not (isinstance(value, kind) and low <= value <= high and value < np.inf):
         noun = "an integer" if kind is Integral else "a number"
         limit = "" if high == np.inf else f" and at most {high}"
-        raise ValueError(f"{name} must be {noun}, at least {low}{limit}; got {value!r}.")
+        raise ValueError(
+            f"{name} must be {noun}, at least {low}{limit}; got {value!r}."
+        )
 
 
 def make_generator(random_state: RandomState) -> np.random.Generator:

@@ -21,20 +21,21 @@ def like(values: Array, block: Array) -> Array:
     return np.asarray(values, dtype=block.dtype)
 
 
+def float_type(array: Array) -> str:
+    """Name the type of results: float32 stays, and all else becomes float64."""
+    return "float32" if array.dtype == namespace(array).float32 else "float64"
+
+
 def as_float(block: Array, dtype: str | None = None) -> Array:
-    """Cast to `dtype`; by default float32 stays and all else becomes float64."""
+    """Cast to `dtype`, which by default is `float_type`."""
     xp = namespace(block)
-    if dtype is None:
-        dtype = "float32" if block.dtype == xp.float32 else "float64"
-    return xp.astype(block, getattr(xp, dtype), copy=False)
+    return xp.astype(block, getattr(xp, dtype or float_type(block)), copy=False)
 
 
 def centre(block: Array, mean: Floats) -> Array:
     """Subtract a float64 mean, keeping the digits that float32 cannot hold."""
-    block = as_float(block)
-    rounded = like(mean, block)
-    centred = block - rounded
-    if block.dtype == namespace(block).float32:
+    centred = block - like(mean, block)
+    if float_type(block) == "float32":
         centred -= like(mean - mean.astype(np.float32), block)
     return centred
 

@@ -43,7 +43,9 @@ def _add(parts: Iterable[Sequence[Array]]) -> list[Floats]:
     return totals
 
 
-def sum_blocks(kernel: Kernel, X: Array, *others: Array, width: int = 0) -> list[Floats]:
+def sum_blocks(
+    kernel: Kernel, X: Array, *others: Array, width: int = 0
+) -> list[Floats]:
     """Add up, in float64, the terms that `kernel` returns for each block of `X`.
 
     `others` have one entry a row and are cut like `X`.
@@ -106,7 +108,9 @@ class Rows:
 
     def take(self, indices: NDArray[np.intp]) -> Self:
         """Return the rows at `indices`."""
-        return type(self)(take_rows(self.data, indices), self.dtype, self.prepare).cached()
+        return type(self)(
+            take_rows(self.data, indices), self.dtype, self.prepare
+        ).cached()
 
     def subsample(self, size: int) -> Self:
         """Draw one row from each of `size` stretches, the same ones every time."""

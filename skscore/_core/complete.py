@@ -19,8 +19,6 @@ from skscore._core.objective import likelihood, score_matching
 from skscore._core.solvers import Evaluation, Progress, lbfgs, new_memory
 
 P = dict(tol=0.05, level=0.5, curv=8192, round=10, grow=4)
-# With free scales J has no minimum once enough rows lie on a filter's zero plane.
-_SCALE_RANGE = (0.05, 50.0)
 
 
 @dataclass(frozen=True)
@@ -48,23 +46,26 @@ class ScoreMatching:
 
 
 Objective = Likelihood | ScoreMatching
+Bounds = tuple[float, float]
 
 
-def _evaluate(objective: Objective, rows: Rows, experts: Experts) -> Evaluation:
+def _evaluate(
+    objective: Objective, rows: Rows, bounds: Bounds, experts: Experts
+) -> Evaluation:
     loss, by_filters = objective.gradient(rows, experts)
     directions, scales = experts.directions, experts.scales
     gradient = scales[:, None] * by_filters @ directions.T
     by_scales = np.diag(gradient).copy()
     gradient -= by_scales[:, None] * (directions @ directions.T)
-    blocked = np.where(by_scales > 0, scales <= _SCALE_RANGE[0], scales >= _SCALE_RANGE[1])
+    blocked = np.where(by_scales > 0, scales <= bounds[0], scales >= bounds[1])
     np.fill_diagonal(gradient, np.where(blocked, 0.0, by_scales))
     return Evaluation(loss, gradient)
 
 
-def _move(experts: Experts, step: Floats) -> Experts:
+def _move(bounds: Bounds, experts: Experts, step: Floats) -> Experts:
     mixer = step.copy()
     np.fill_diagonal(mixer, 1.0)
-    scales = np.clip(experts.scales * np.exp(np.diag(step)), *_SCALE_RANGE)
+    scales = np.clip(experts.scales * np.exp(np.diag(step)), *bounds)
     directions = unit_rows(mixer @ experts.directions)
     return replace(experts, directions=directions, scales=scales)
 
@@ -79,6 +80,9 @@ def solve_complete(
     """Minimise `objective` from `experts`, on `size` rows at first."""
     if tol is None:
         tol = P["tol"] / np.sqrt(len(rows))
+    # With free scales J has no minimum once enough rows lie on a filter's zero
+    # plane, and a short sample always has such a plane.
+    bounds = 0.25, float(np.clip(len(rows) / len(experts.scales) / 2, 2, 50))
     memory = new_memory()
     few = rows.subsample(P["curv"])
     while True:
@@ -87,8 +91,8 @@ def solve_complete(
         part = rows.subsample(size)
         goal = tol if whole else P["level"] / np.sqrt(size)
         iterates = lbfgs(
-            partial(_evaluate, objective, part),
-            _move,
+            partial(_evaluate, objective, part, bounds),
+            partial(_move, bounds),
             lambda point: precondition,
             experts,
             longest=_longest,
@@ -97,7 +101,9 @@ def solve_complete(
         )
         for index, (experts, (loss, gradient)) in enumerate(iterates):
             if index % P["round"] == 0:
-                own, shared = objective.curvature(few if len(few) < size else part, experts)
+                own, shared = objective.curvature(
+                    few if len(few) < size else part, experts
+                )
                 precondition = invert_blocks(own, shared)
             squares = np.abs(gradient * precondition(gradient) / shared)
             norm = float(np.sqrt(squares.mean(axis=1).max()))

@@ -1,7 +1,7 @@
 """Weighted means and covariances, in one pass, that merge exactly."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -46,13 +46,13 @@ class Moments:
         check_square(len(self.mean))
         return self.spread.T @ self.spread
 
-    @property
+    @cached_property
     def variance(self) -> Floats:
         if self.is_factor:
             return np.square(self.spread).sum(axis=0)
         return np.maximum(np.diag(self.spread), 0)
 
-    @property
+    @cached_property
     def std(self) -> Floats:
         """Deviation of each feature; 0 where it varies by rounding alone."""
         std = np.sqrt(self.variance)
@@ -60,16 +60,33 @@ class Moments:
 
 
 def _sums(block: Array, weight: Array = None, *, origin: Floats) -> list[Array]:
-    xp = namespace(block)
     # Non-finite data shows in the result, where the caller names the cause.
     with np.errstate(invalid="ignore", over="ignore"):
-        shifted = xp.astype(block, xp.float64)
-        shifted -= like(origin, shifted)
+        block = as_float(block, "float64")
+        if origin.any():
+            block = block - like(origin, block)
         if weight is None:
-            return [column_sums(shifted), shifted.T @ shifted]
-        root = xp.sqrt(like(weight, shifted))
-        shifted *= root[:, None]
-        return [root @ shifted, shifted.T @ shifted]
+            return [column_sums(block), block.T @ block]
+        root = namespace(block).sqrt(like(weight, block))
+        block = block * root[:, None]
+        return [root @ block, block.T @ block]
+
+
+def _origin(X: Array, weight: Floats | None) -> Floats:
+    """Return a typical row to sum around, or zeros if the data is near them.
+
+    This avoids cancellation under a large offset, and since the values come from
+    the data, a constant feature sums to exactly zero.
+    """
+    if weight is None:
+        indices = np.arange(0, X.shape[0], -(-X.shape[0] // 9))
+    else:
+        counted = np.flatnonzero(weight)
+        indices = counted[:: -(-len(counted) // 9)]
+    few = np.sort(as_float(take_rows(X, indices), "float64"), axis=0)
+    middle, quarter = few[len(few) // 2], len(few) // 8
+    near_zero = np.abs(middle) <= 3 * (few[-1 - quarter] - few[quarter])
+    return np.zeros_like(middle) if near_zero.all() else middle
 
 
 def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
@@ -80,13 +97,8 @@ def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
     is_float = np.issubdtype(X.dtype, np.floating)
     eps = max(float(np.finfo(X.dtype).eps) if is_float else 0.0, 2.0**-52)
 
-    # Summing around a typical value avoids cancellation under a large offset,
-    # and a value from the data leaves a constant feature exactly zero.
-    counted = np.arange(n_samples) if weight is None else np.flatnonzero(weight)
-    few = as_float(take_rows(X, counted[:: -(-len(counted) // 9)]), "float64")
-    origin = np.sort(few, axis=0)[len(few) // 2]
-
     with np.errstate(invalid="ignore", over="ignore"):
+        origin = _origin(X, weight)
         if n_samples < n_features:
             share = np.full(n_samples, 1 / total) if weight is None else weight / total
             shifted = as_float(take_rows(X, np.arange(n_samples)), "float64") - origin

@@ -19,7 +19,7 @@ from skscore._core.arrays import (
     unit_rows,
 )
 from skscore._core.blocks import Rows, map_blocks
-from skscore._core.whitening import apply_filters
+from skscore._core.whitening import affine_map
 
 P = dict(tol=0.01, it=40, skew=1.0, noise=4.0, w=0.5, ex=0.05, n0=64)
 
@@ -42,7 +42,7 @@ def _tame(rows: Rows) -> tuple[Rows, Floats]:
         first, second = Rows(data, rows.dtype).mean(lambda z: [column_sums(z), z.T @ z])
         covariance = second - np.outer(first, first)
         root = inverse_root(covariance)
-        data = map_blocks(partial(apply_filters, mean=first, filters=root), data)
+        data = map_blocks(affine_map(first, root, rows.dtype), data)
         total = root @ total
         radii = xp.sqrt(xp.vecdot(data, data))
         limit = float(xp.mean(radii)) * (2 + 6 / rank**0.5)

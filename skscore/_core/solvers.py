@@ -35,7 +35,9 @@ def new_memory() -> Memory:
     return deque(maxlen=10)
 
 
-def _direction(gradient: Floats, memory: Memory, precondition: Preconditioner) -> Floats:
+def _direction(
+    gradient: Floats, memory: Memory, precondition: Preconditioner
+) -> Floats:
     """Apply the L-BFGS inverse Hessian, by the two-loop recursion."""
     direction, shares = -gradient, []
     for step, change, product in reversed(memory):

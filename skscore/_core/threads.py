@@ -1,9 +1,10 @@
 """Lend the cores that BLAS may use to a pool of threads."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import TypeVar
 
@@ -18,36 +19,50 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-class _Cores:
-    """The process's one pool, counted so that overlapping fits can share it.
+def _start_worker() -> None:
+    """Hold to one thread each BLAS whose limit is per thread, as MKL's is."""
+    for library in _blas().lib_controllers:
+        layer = getattr(library, "threading_layer", None)
+        if library.internal_api == "mkl" or layer == "openmp":
+            library.set_num_threads(1)
 
-    The BLAS limit is global: if each fit saved and restored it, the last to
-    finish could restore the 1 that it found.
-    """
+
+class _Cores:
+    """The process's one pool of threads, which overlapping fits share."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Start afresh, as a forked process must: it inherits no threads."""
         self._lock = threading.Lock()
-        self._users = 0
-        self._cleanup = ExitStack()
+        self._lent = 0
+        # Threads start when first needed, and are kept.
+        self._pool = ThreadPoolExecutor(os.cpu_count(), "skscore", _start_worker)
 
     @contextmanager
     def borrow(self) -> Iterator[int]:
-        """Hold BLAS to one thread, and yield the number that it had."""
-        with self._lock:
-            if self._users == 0:
-                limits = [lib.num_threads for lib in _blas().lib_controllers]
-                self._count = min(limits, default=1)
-                self._cleanup.enter_context(_blas().limit(limits=1))
-                self._pool = ThreadPoolExecutor(max(self._count - 1, 1))
-                self._cleanup.enter_context(self._pool)
-            self._users += 1
-        try:
-            yield self._count
-        finally:
+        """Hold BLAS to one thread, and yield the number that it had.
+
+        The limit is global, so only the first of overlapping borrowers sets and
+        restores it: a later one would restore the 1 that it found.
+        """
+        with ExitStack() as stack:
             with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    self._cleanup.close()
+                if not self._lent:
+                    limits = [lib.num_threads for lib in _blas().lib_controllers]
+                    stack.callback(setattr, self, "_lent", 0)
+                    stack.enter_context(_blas().limit(limits=1))
+                    self._lent = min(limits, default=1)
+                count = self._lent
+            yield count
+
+    def for_algebra(self, side: int) -> AbstractContextManager[object]:
+        """Keep BLAS to one thread while decomposing a matrix, unless it is large.
+
+        Once woken, its threads spin for a while and slow the next pass over rows.
+        """
+        return self.borrow() if side <= 400 else nullcontext()
 
     def share(
         self, work: Callable[[Iterator[Task]], Result], tasks: Sequence[Task]
@@ -71,3 +86,5 @@ class _Cores:
 
 
 cores = _Cores()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=cores.reset)

@@ -1,17 +1,18 @@
 """From moments to the data's rank and a white basis of its subspace."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skscore._core.arrays import Array, Floats, centre, leading_signs, like
+from skscore._core.arrays import Array, Floats, as_float, leading_signs, like
 from skscore._core.moments import Moments
 
 # Below this share of the largest eigenvalue, a float64 covariance cannot tell a
 # direction from the rounding of data that was once stored in float32.
 _EIGENVALUE_FLOOR = 1e-13
-# Up to this condition number, eigenvalues are good to ten digits.
-_WELL_CONDITIONED = 1e6
+# Deviations within this ratio cost a covariance's eigenvalues few digits.
+_LIKE_UNITS = 30
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,6 @@ class Whitening:
     components: Floats  # (rank, n_features)
     mixing: Floats  # (n_features, rank)
     axes: Floats  # (rank, n_features), orthonormal in standardised coordinates
-    log_volume: float  # of a unit white cube, in the units of x
 
     @property
     def rank(self) -> int:
@@ -34,16 +34,38 @@ class Whitening:
         """The variance in x that each white coordinate accounts for."""
         return np.square(self.mixing).sum(axis=0)
 
+    @property
+    def log_volume(self) -> float:
+        """The log-volume, in the units of x, of a unit cube in white coordinates."""
+        varies = self.std > 0
+        if self.rank == varies.sum():
+            standardised = self.mixing[varies] / self.std[varies, None]
+            log_det = np.linalg.slogdet(standardised).logabsdet
+            return float(log_det + np.log(self.std[varies]).sum())
+        triangle = np.linalg.qr(self.mixing[np.argsort(-self.std)], mode="r")
+        return float(np.log(np.abs(np.diag(triangle))).sum())
+
 
 def reciprocal(std: Floats) -> Floats:
     """Return ``1 / std``, with 0 for constant features."""
     return np.divide(1.0, std, out=np.zeros_like(std), where=std > 0)
 
 
-def apply_filters(block: Array, mean: Floats, filters: Array) -> Array:
-    """Return ``(block - mean) @ filters.T``."""
-    centred = centre(block, mean)
-    return centred @ like(filters, centred).T
+def affine_map(mean: Floats, filters: Floats, dtype: str) -> Callable[[Array], Array]:
+    """Return the kernel ``(block - mean) @ filters.T``, computed in `dtype`."""
+    origin, matrix = mean.astype(dtype), np.asarray(filters, dtype=dtype)
+    # Under a large offset, float32 cannot hold the mean to enough digits.
+    rest = filters @ (mean - origin)
+    matters = bool(np.any(np.abs(rest) > 1e-6))
+
+    def kernel(block: Array) -> Array:
+        block = as_float(block, dtype)
+        responses = (block - like(origin, block)) @ like(matrix, block).T
+        if matters:
+            responses -= like(rest, block)
+        return responses
+
+    return kernel
 
 
 def _rounding_noise(moments: Moments) -> Floats:
@@ -55,64 +77,53 @@ def _rounding_noise(moments: Moments) -> Floats:
     return (moments.eps * np.maximum(stored, hidden)) ** 2
 
 
+def _floor(values: Floats) -> float:
+    return float(max(_EIGENVALUE_FLOOR, len(values) * 2.0**-52) * values[-1])
+
+
 def whiten_standardised(moments: Moments) -> Whitening:
     """Whiten along the eigenvectors of the correlation, which has no units."""
     std = moments.std
     inverse = reciprocal(std)
     if moments.is_factor:
-        _, values, axes = np.linalg.svd(moments.spread * inverse, full_matrices=False)
-        values = values**2
+        factor = moments.spread * inverse
+        values, vectors = np.linalg.eigh(factor @ factor.T)
+        axes = vectors.T @ factor
+        axes *= reciprocal(np.linalg.norm(axes, axis=1))[:, None]
     else:
         values, vectors = np.linalg.eigh(moments.spread * inverse * inverse[:, None])
         axes = vectors.T
-    floor = max(_EIGENVALUE_FLOOR, len(values) * 2.0**-52) * values.max()
-    kept = values > np.maximum(floor, axes**2 @ _rounding_noise(moments))
+    kept = values > np.maximum(_floor(values), axes**2 @ _rounding_noise(moments))
     roots, axes = np.sqrt(values[kept]), axes[kept]
-
-    if len(axes) == np.count_nonzero(std):
-        stretch = std[std > 0]
-    else:
-        # Householder QR keeps small rows accurate if large ones come first.
-        graded = (axes * std).T[np.argsort(-std)]
-        stretch = np.abs(np.diag(np.linalg.qr(graded, mode="r")))
-    return Whitening(
-        mean=moments.mean,
-        std=std,
-        components=axes * inverse / roots[:, None],
-        mixing=(axes * std).T * roots,
-        axes=axes,
-        log_volume=float(np.log(roots).sum() + np.log(stretch).sum()),
-    )
+    components, mixing = axes * inverse / roots[:, None], (axes * std).T * roots
+    return Whitening(moments.mean, std, components, mixing, axes)
 
 
 def _whiten_full_rank(moments: Moments) -> Whitening | None:
     """Whiten with one decomposition, if the covariance is plainly of full rank."""
     std = moments.std
-    if moments.is_factor or std.min() ** 2 * _WELL_CONDITIONED <= std.max() ** 2:
-        return None
     values, vectors = np.linalg.eigh(moments.spread)
     noise = np.max(_rounding_noise(moments) * std**2)
-    if values[0] <= max(noise, values[-1] / _WELL_CONDITIONED):
+    if values[0] <= max(noise, _floor(values) * (std.max() / std.min()) ** 4):
         return None
     roots, vectors = np.sqrt(values[::-1]), vectors[:, ::-1]
-    return Whitening(
-        mean=moments.mean,
-        std=std,
-        components=(vectors / roots).T,
-        mixing=vectors * roots,
-        axes=np.eye(len(std)),
-        log_volume=float(np.log(roots).sum()),
-    )
+    components, mixing = (vectors / roots).T, vectors * roots
+    return Whitening(moments.mean, std, components, mixing, np.eye(len(std)))
 
 
 def whiten(moments: Moments) -> Whitening:
     """Whiten along the principal axes, in order of falling variance."""
-    white = _whiten_full_rank(moments)
+    std = moments.std
+    alike = std.max() < _LIKE_UNITS * std.min()
+    white = _whiten_full_rank(moments) if alike and not moments.is_factor else None
     if white is None:
         # A rotation keeps the coordinates white, however unlike the units are.
         white = whiten_standardised(moments)
-        graded = white.mixing[np.argsort(-white.std)]
-        turn = np.linalg.svd(graded, full_matrices=False).Vh
+        if alike:
+            turn = np.linalg.eigh(white.mixing.T @ white.mixing).eigenvectors.T[::-1]
+        else:
+            # Householder steps keep small rows accurate if large ones come first.
+            turn = np.linalg.svd(white.mixing[np.argsort(-std)], full_matrices=False).Vh
         white = replace(
             white, components=turn @ white.components, mixing=white.mixing @ turn.T
         )

@@ -1,0 +1,1 @@
+"""skscore beside its peers. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from skscore import OvercompleteICA, ScoreMatchingICA
+from skscore.densities import Density, LogCosh, Logistic
+from skscore.metrics import amari_distance, score_matching_loss
+
+
+class Gumbel(Density):
+    def log_density(self, s):
+        return -s - np.exp(-s)
+
+    def derivatives(self, s):
+        return np.exp(-s) - 1, -np.exp(-s), np.exp(-s)
+
+
+@pytest.mark.parametrize("density", [LogCosh(), Logistic()], ids=repr)
+def test_derivatives_match_finite_differences(density):
+    s = np.linspace(-6, 6, 41)[:, None]
+    up, down = (density.evaluate(s + h, 0, 1, 2) for h in (1e-6, -1e-6))
+    assert_allclose(density.derivatives(s), np.subtract(up, down) / 2e-6, atol=1e-7)
+
+
+def test_logistic_is_scipys_with_unit_variance():
+    s = np.linspace(-500, 500, 1001)
+    truth = stats.logistic(scale=3**0.5 / np.pi)
+    assert_allclose(Logistic().log_density(s), truth.logpdf(s))
+
+
+def test_the_sign_rule_leaves_a_users_skewed_density_intact(rng):
+    mixing = -np.eye(2) - 0.3
+    X = rng.gumbel(size=(5000, 2)) @ mixing.T
+    start = np.linalg.inv(mixing)
+    model = ScoreMatchingICA(density=Gumbel(), whiten=False, w_init=start).fit(X)
+    assert amari_distance(model.components_, mixing) < 0.1
+    assert_allclose(score_matching_loss(model, X), model.loss_curve_[-1])
+
+
+@pytest.mark.parametrize("estimator", [ScoreMatchingICA, OvercompleteICA])
+def test_wrong_derivatives_are_refused(estimator, X):
+    class Wrong(Gumbel):
+        def log_density(self, s):
+            return -(s**2)
+
+    with pytest.raises(ValueError, match="Derivative 1 of Wrong"):
+        estimator(density=Wrong()).fit(X)

@@ -1,0 +1,100 @@
+"""Grid searches, callbacks and progress."""
+
+import numpy as np
+import pytest
+from skimage import data
+from sklearn.callback import ProgressBar
+from sklearn.feature_extraction.image import extract_patches_2d
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from skscore import (
+    DCRemover,
+    OvercompleteICA,
+    ScoreMatchingGaussian,
+    ScoreMatchingICA,
+    Whitener,
+)
+from tests.cases import ALL, ICAS, each
+
+
+class Recorder:
+    """Log the hooks, and ask to stop after some iterations."""
+
+    def __init__(self, stop_after=None):
+        self.stop_after, self.events, self.scores = stop_after, [], []
+
+    def setup(self, estimator, context):
+        self.events.append("setup")
+
+    def on_fit_task_begin(self, estimator, context):
+        self.events.append(f"begin {context.task_name}")
+
+    def on_fit_task_end(self, estimator, context, *, X, fitted_estimator):
+        self.events.append(f"end {context.task_name}")
+        if context.task_name == "iteration":
+            self.scores.append(fitted_estimator.score(X))
+        return len(self.scores) == self.stop_after
+
+    def teardown(self, estimator, context):
+        self.events.append("teardown")
+
+
+@pytest.mark.parametrize("step", ["whitener", "scorematchingica"])
+@pytest.mark.parametrize("seed", [0, 1])
+def test_grid_search_finds_the_number_of_sources(step, seed):
+    rng = np.random.default_rng(seed)
+    X = rng.laplace(size=(3000, 4)) @ rng.normal(size=(4, 10))
+    X += 0.3 * rng.normal(size=X.shape)
+    steps = [Whitener()] if step == "whitener" else []
+    model = make_pipeline(*steps, ScoreMatchingICA(random_state=0))
+    search = GridSearchCV(model, {f"{step}__n_components": range(2, 11)}, cv=3).fit(X)
+    assert search.best_estimator_[-1].n_components_ in (4, 5)
+
+
+def test_one_grid_ranks_the_three_models():
+    cuts = [
+        extract_patches_2d(image, (5, 5), max_patches=25_000, random_state=0)
+        for image in (data.grass(), data.gravel())
+    ]
+    patches = np.stack(cuts, axis=1).reshape(-1, 25)
+    models = [
+        OvercompleteICA(100, random_state=0),
+        ScoreMatchingICA(density="logistic", random_state=0),
+        ScoreMatchingGaussian(),
+    ]
+    steps = Pipeline([("dc", DCRemover()), ("white", Whitener()), ("model", models[0])])
+    search = GridSearchCV(steps, {"model": models}, cv=2, refit=False).fit(patches)
+    assert list(search.cv_results_["rank_test_score"]) == [1, 2, 3]
+
+
+@each(ALL)
+def test_callbacks_see_the_whole_fit(model, X):
+    recorder = Recorder()
+    model.set_callbacks(recorder).fit(X)
+    assert recorder.events[:2] == ["setup", "begin fit"]
+    assert recorder.events[-2:] == ["end fit", "teardown"]
+    assert len(recorder.scores) == getattr(model, "n_iter_", 0)
+
+
+@each(ICAS)
+def test_a_callback_can_stop_the_fit(model, X):
+    recorder = Recorder(stop_after=2)
+    model.set_callbacks(recorder).fit(X)
+    assert (model.n_iter_, model.converged_) == (2, False)
+    assert recorder.scores[-1] == pytest.approx(model.score(X))
+
+
+def test_progress_bar_runs_through_a_pipeline(X, capsys):
+    model = make_pipeline(DCRemover(), Whitener(), OvercompleteICA(random_state=0))
+    model.set_callbacks(ProgressBar()).fit(X)
+    assert capsys.readouterr().out.count("100%") == 4
+
+
+@each(ICAS)
+def test_verbose_prints_a_line_an_iteration(model, X, capsys):
+    model.fit(X)
+    assert capsys.readouterr().out == ""
+    model.set_params(verbose=1).fit(X)
+    lines = capsys.readouterr().out.splitlines()
+    assert len(lines) == model.n_iter_ == len(model.loss_curve_)
