@@ -1,5 +1,6 @@
 """Timing and tables, shared by all suites."""
 
+import signal
 import time
 import tracemalloc
 import warnings
@@ -33,6 +34,23 @@ def race(*functions, seconds=1.0):
                 while time.perf_counter() < until:
                     own.append(timed(function)[0])
     return [float(np.median(own)) for own in times]
+
+
+def capped(function, limit):
+    """Return the seconds that one call takes, or `limit` if it is stopped there."""
+
+    def stop(*_):
+        raise TimeoutError
+
+    signal.signal(signal.SIGALRM, stop)
+    signal.setitimer(signal.ITIMER_REAL, limit)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return timed(function)[0]
+    except TimeoutError:
+        return limit
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def peak_bytes(function):

@@ -25,7 +25,7 @@ def white_patches(real, side):
 
 
 def descend(train, test, n_filters, steps, goal, limit):
-    """Time the paper's gradient descent, on skscore's kernel, until J reaches `goal`."""
+    """Time the paper's gradient descent, on our kernel, until J reaches `goal`."""
     train, test = Rows(train, "float32"), Rows(test, "float32")
     filters = np.random.default_rng(0).normal(size=(n_filters, train.data.shape[1]))
     ones = np.ones(n_filters)

@@ -50,6 +50,10 @@ def fit_method(method: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 class Estimator(CallbackSupportMixin, BaseEstimator):
     """An estimator that reports to scikit-learn's callbacks."""
 
+    def _store(self, attributes: Attributes) -> None:
+        for name, value in attributes.items():
+            setattr(self, name, value)
+
     @contextmanager
     def _task(
         self, X: ArrayLike, y: Any, max_subtasks: int = 0
@@ -85,6 +89,7 @@ def run_solver(
     solver: Iterator[Progress[Point]],
     attributes: Callable[[Point], Attributes],
     X: ArrayLike,
+    y: Any,
 ) -> Attributes:
     """Iterate until convergence, `max_iter` or a callback's request to stop.
 
@@ -107,10 +112,11 @@ def run_solver(
             tail = f", gradient {norm:.2e}" if np.isfinite(norm) else ""
             print(f"[{name}] iteration {len(losses)}: loss {progress.loss:.6f}{tail}")
         step = context.subcontext(task_name="iteration")
-        step.call_on_fit_task_begin(estimator=estimator, X=X)
+        step.call_on_fit_task_begin(estimator=estimator, X=X, y=y)
         stop = step.call_on_fit_task_end(
             estimator=estimator,
             X=X,
+            y=y,
             reconstruction_attributes=partial(fitted, progress),
         )
         if stop or progress.converged:

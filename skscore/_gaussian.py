@@ -101,13 +101,13 @@ class ScoreMatchingGaussian(DensityModel):
                 white = whiten_standardised(moments)
                 if not stream:
                     check_variance(white.rank)
-                vars(self).update(self._attributes(moments, white))
+                self._store(self._attributes(moments, white))
         return self
 
     def _attributes(self, moments: Moments, white: Whitening) -> Attributes:
         return {
             "location_": white.mean,
-            "covariance_": moments.covariance,
+            "covariance_": moments.covariance.copy(),
             "precision_": white.components.T @ white.components,
             # Turning the axes back makes the whitening symmetric.
             "_filters": white.axes.T @ white.components,

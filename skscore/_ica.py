@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from skscore._core.arrays import Floats, unit_rows
 from skscore._core.blocks import Rows
-from skscore._core.complete import Likelihood, Objective, ScoreMatching, solve_complete
+from skscore._core.complete import solve_complete
+from skscore._core.relative import Likelihood, Objective, ScoreMatching
 from skscore._core.experts import Experts
 from skscore._core.quadrature import draw_sources, log_normalisers
 from skscore._core.rotation import separate_roughly
@@ -17,7 +18,7 @@ from skscore._fitting import Attributes, public
 from skscore._ica_base import BaseICA, Coordinates
 from skscore._linear import limit_to_rank
 from skscore._validation import RandomState, check_choice, make_generator
-from skscore.densities import Density, LogCosh, Logistic
+from skscore.densities import Adaptive, Density, LogCosh, Logistic
 
 
 @public
@@ -40,7 +41,7 @@ class ScoreMatchingICA(BaseICA):
         Whether score matching is done on whitened data, which makes the fit
         independent of units. False minimises the paper's objective in the
         coordinates given. The data is centred either way.
-    max_iter : int, default=500
+    max_iter : int, default=1000
         The most iterations to take.
     tol : float, default=None
         The fit stops when no component's preconditioned gradient is larger.
@@ -94,6 +95,7 @@ class ScoreMatchingICA(BaseICA):
     """
 
     _densities: ClassVar[dict[str, type[Density]]] = {
+        "adaptive": Adaptive,
         "logistic": Logistic,
         "logcosh": LogCosh,
     }
@@ -102,10 +104,10 @@ class ScoreMatchingICA(BaseICA):
         self,
         n_components: int | None = None,
         *,
-        density: str | Density = "logistic",
+        density: str | Density = "adaptive",
         objective: str = "score_matching",
         whiten: bool = True,
-        max_iter: int = 500,
+        max_iter: int = 1000,
         tol: float | None = None,
         w_init: ArrayLike | None = None,
         warm_start: bool = False,
@@ -137,23 +139,27 @@ class ScoreMatchingICA(BaseICA):
     def _solve(
         self, rows: Rows, coordinates: Coordinates, n_components: int
     ) -> Iterator[Progress[Experts]]:
-        ones = np.ones(n_components)
+        ones, density = np.ones(n_components), self._new_density()
         objective: Objective = Likelihood()
         if self.objective == "score_matching":
             variances = coordinates.white.variances[:n_components]
-            objective = ScoreMatching(ones if self.whiten else variances**-0.5)
+            objective = ScoreMatching(
+                np.diag(ones if self.whiten else variances**-0.5), np.diag(ones)
+            )
 
         filters = self._given_filters(coordinates, n_components)
         if filters is not None and self._is_warm():
-            scales, size = np.linalg.norm(filters, axis=1), len(rows)
+            scales, size = np.linalg.norm(filters, axis=1), None
         else:
             if filters is None:
                 rng = make_generator(self.random_state)
                 filters = rng.standard_normal((n_components, n_components))
             filters, size = separate_roughly(rows, unit_rows(filters))
             scales = ones
-        start = Experts(unit_rows(filters), scales, ones, self._new_density())
-        return solve_complete(rows, start, objective, self.tol, size)
+        start = Experts(unit_rows(filters), scales, ones, density)
+        return solve_complete(
+            rows, start, objective, whiten=self.whiten, tol=self.tol, first_size=size
+        )
 
     def _weights(self) -> Floats:
         return np.ones(len(self.scales_))

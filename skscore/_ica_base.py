@@ -77,16 +77,15 @@ def _check_density(density: Density) -> None:
             )
 
 
-def _mirrored(experts: Experts, signs: Floats) -> Experts:
-    """Multiply the directions by `signs` without changing the model."""
+def _arranged(experts: Experts, order: Array, signs: Floats) -> Experts:
+    """Flip and reorder the directions without changing the model."""
+    density, scales = experts.density._select(order, signs), experts.scales
     s = np.array([[0.4], [1.9]]) * np.ones(len(signs))
-    symmetric = np.allclose(
-        experts.density.log_density(s), experts.density.log_density(-s)
-    )
-    scales = experts.scales if symmetric else experts.scales * signs
-    return replace(
-        experts, directions=experts.directions * signs[:, None], scales=scales
-    )
+    before = experts.density.log_density(s * signs)[:, order]
+    if not np.allclose(density.log_density(s), before):
+        scales = scales * signs  # a skewed G that all components share cannot flip
+    directions = experts.directions * signs[:, None]
+    return Experts(directions[order], scales[order], experts.weights[order], density)
 
 
 class BaseICA(DensityModel):
@@ -152,7 +151,7 @@ class BaseICA(DensityModel):
                 rows = coordinates.rows(data, self._pass_dtype())
                 solver = self._solve(rows, coordinates, n_components)
                 attributes = partial(self._attributes, coordinates, moments.eps)
-                vars(self).update(run_solver(self, context, solver, attributes, X))
+                self._store(run_solver(self, context, solver, attributes, X, y))
         return self
 
     def _check_parameters(self) -> None:
@@ -217,13 +216,7 @@ class BaseICA(DensityModel):
         experts = replace(
             experts, directions=filters, scales=experts.scales * deviations
         )
-        experts = _mirrored(experts, signs)
-        experts = Experts(
-            experts.directions[order],
-            experts.scales[order],
-            experts.weights[order],
-            experts.density,
-        )
+        experts = _arranged(experts, order, signs)
         n_gaussian = white.rank - rank
         log_volume = white.log_volume + n_gaussian / 2 * np.log(2 * np.pi)
         return {

@@ -33,7 +33,7 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
 
 
 def check_data(
-    estimator: BaseEstimator, X: ArrayLike, *, reset: bool, min_samples: int = 1
+    estimator: BaseEstimator, X: Array, *, reset: bool, min_samples: int = 1
 ) -> Array:
     """Check the shape and type of `X` without copying or reading it.
 
@@ -80,7 +80,7 @@ def check_new_data(estimator: BaseEstimator, X: ArrayLike) -> Array:
     return check_data(estimator, X, reset=False)
 
 
-def check_outputs(estimator: BaseEstimator, X: ArrayLike, width: int) -> Array:
+def check_outputs(estimator: BaseEstimator, X: Array, width: int) -> Array:
     """Check the input of `inverse_transform`."""
     X = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
     if X.shape[1] != width:
@@ -140,7 +140,7 @@ def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
 
 
 def check_number(
-    name: str, value: Any, kind: type, low: float, high: float = np.inf
+    name: str, value: Any, kind: Any, low: float, high: float = np.inf
 ) -> None:
     """Refuse a parameter that is not a finite `kind` from `low` to `high`."""
     if not (isinstance(value, kind) and low <= value <= high and value < np.inf):

@@ -7,9 +7,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from math import log, pi, sqrt
 
-from skscore._core.arrays import Array, namespace
+import numpy as np
 
-__all__ = ["Density", "LogCosh", "Logistic"]
+from skscore._core.arrays import Array, Floats, like, namespace
+from skscore._core.polynomials import LINE, ONE, derivative_table, log_cosh, tanh_terms
+
+__all__ = ["Adaptive", "Density", "LogCosh", "Logistic"]
 
 
 class Density(ABC):
@@ -51,6 +54,10 @@ class Density(ABC):
         terms = [value, *(self.derivatives(s) if any(orders) else ())]
         return [terms[order] for order in orders]
 
+    def _select(self, order: Array, signs: Floats) -> "Density":
+        """Follow the components as they are flipped by `signs`, then reordered."""
+        return self
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
@@ -65,12 +72,6 @@ class _Fused(Density):
     def derivatives(self, s: Array) -> Sequence[Array]:
         """Return the first three derivatives of G at `s`."""
         return self.evaluate(s, 1, 2, 3)
-
-
-def _log_cosh(s: Array, tanh: Array) -> Array:
-    """Return log cosh(s) from tanh(s), without overflow."""
-    xp = namespace(s)
-    return xp.abs(s) - xp.log(1 + xp.abs(tanh))
 
 
 class LogCosh(_Fused):
@@ -88,7 +89,7 @@ class LogCosh(_Fused):
         """Return the derivatives of the given orders, where order 0 is G itself."""
         terms = {1: namespace(s).tanh(-s)}
         if 0 in orders:
-            terms[0] = -_log_cosh(s, terms[1])
+            terms[0] = -log_cosh(s, terms[1])
         if max(orders) >= 2:
             terms[2] = terms[1] * terms[1]
             terms[2] -= 1
@@ -120,3 +121,51 @@ class Logistic(_Fused):
             if order == 0:
                 term += log(rate / 2)
         return terms
+
+
+class Adaptive(_Fused):
+    """A shape of its own for each source, learnt by score matching.
+
+    With t = s − ``location_``, the derivative of G is a line plus a polynomial in
+    tanh(t). That covers heavy and light tails, skew and two modes. Its tails
+    always fall at least exponentially.
+
+    Attributes
+    ----------
+    location_ : ndarray of shape (n_components,)
+        The middle of each source.
+    coefficients_ : ndarray of shape (n_components, n_terms)
+        The weights in G′ of t, 1, tanh(t), tanh²(t) and so on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skscore import ScoreMatchingICA
+    >>> X = np.random.default_rng(0).choice([-2, 2], (999, 1)) + np.linspace(-1, 1, 999)[:, None]
+    >>> density = ScoreMatchingICA().fit(X).density_
+    >>> left, middle, right = density.log_density(np.array([[-1.0], [0.0], [1.0]]))
+    >>> bool(left > middle < right)
+    True
+    """
+
+    location_: Floats
+    coefficients_: Floats
+
+    def evaluate(self, s: Array, *orders: int) -> list[Array]:
+        """Return the derivatives of the given orders, where order 0 is G itself."""
+        degree = self.coefficients_.shape[1] - 2
+        first, highest = (0, LINE, ONE, ONE)[min(orders)], degree + max(orders) - 1
+        table = derivative_table(degree)[:, orders, first : ONE + highest + 1]
+        mix = (self.coefficients_ @ table.reshape(degree + 2, -1)).reshape(
+            -1, *table.shape[1:]
+        )
+        values = like(mix, s) @ tanh_terms(s - like(self.location_, s), first, highest)
+        return [values[:, index, :].T for index in range(len(orders))]
+
+    def _select(self, order: Array, signs: Floats) -> "Density":
+        selected = Adaptive()
+        # Mirroring G flips the terms of G′ that are even: 1, tanh², ...
+        flips = signs[:, None] ** np.arange(self.coefficients_.shape[1])
+        selected.location_ = (self.location_ * signs)[order]
+        selected.coefficients_ = (self.coefficients_ * flips)[order]
+        return selected

@@ -31,7 +31,7 @@ def assert_gradient(objective, experts, rng):
 
 @pytest.mark.parametrize("density", [LogCosh(), Logistic()], ids=repr)
 @pytest.mark.parametrize("n_filters", [3, 8])
-@pytest.mark.parametrize("stretch", [None, np.array([0.5, 1, 3])])
+@pytest.mark.parametrize("stretch", [None, np.tri(3) * [0.5, 1, 3]])
 def test_score_matching_gradient(density, n_filters, stretch, rng):
     rows = Rows(rng.laplace(size=(200, 3)), "float64")
     experts = random_experts(rng, n_filters, density)

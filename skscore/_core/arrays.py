@@ -78,3 +78,13 @@ def inverse_root(matrix: Floats) -> Floats:
     values, vectors = np.linalg.eigh(matrix)
     floor = max(1e-12 * values[-1], 1e-60)
     return (vectors / np.sqrt(np.maximum(values, floor))) @ vectors.T
+
+
+def multiply_into(out: Array, a: Array, b: Array) -> None:
+    """Store ``a * b`` in `out`, without a temporary."""
+    np.multiply(a, b, out=out)
+
+
+def to_numpy(array: Array) -> Floats:
+    """Return a small array as a NumPy one."""
+    return np.asarray(array)

@@ -98,6 +98,12 @@ class Rows:
         totals = sum_blocks(on_block, self.data, width=width)
         return [total / len(self) for total in totals]
 
+    def then(self, step: Callable[[Array], Array]) -> Self:
+        """Return these rows with `step` applied to each prepared block."""
+        prepare = self.prepare
+        both = step if prepare is None else lambda block: step(prepare(block))
+        return type(self)(self.data, self.dtype, both)
+
     def cached(self) -> Self:
         """Prepare the rows once, if they are few enough to keep."""
         if self.prepare is None:

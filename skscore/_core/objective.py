@@ -46,12 +46,12 @@ def score_matching(
 ) -> Gradient:
     """Return J and its gradient.
 
-    J is measured in coordinates where the filters are ``filters * stretch``, so
+    J is measured in coordinates where the filters are ``filters @ stretch``, so
     the rows can be white even where the objective is for the data as given.
     """
     filters, pulls = experts.filters, experts.pulls
     if stretch is not None:
-        filters, pulls = filters * stretch, pulls * stretch
+        filters, pulls = filters @ stretch, pulls @ stretch
     bends = np.vecdot(pulls, filters)  # α ‖w‖²
     # With few filters, the paper's double sum takes fewer operations than ψ.
     few = filters.shape[0] < 2 * filters.shape[1]
@@ -72,7 +72,7 @@ def score_matching(
     direct = experts.weights[:, None] * g_psi + 2 * slopes[:, None] * pulls
     return Gradient(
         loss=float(bends @ slopes + 0.5 * experts.weights @ energy),
-        filters=through_y + (direct if stretch is None else direct * stretch),
+        filters=through_y + (direct if stretch is None else direct @ stretch.T),
         weights=by_weights,
     )
 

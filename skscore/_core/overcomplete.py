@@ -16,6 +16,7 @@ from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
 from skscore._core.objective import score_matching
 from skscore._core.solvers import (
+    Annealer,
     Evaluation,
     Preconditioner,
     Progress,
@@ -25,7 +26,6 @@ from skscore._core.solvers import (
 from skscore.densities import Density
 
 _STIFF_SHARE = 0.12
-_MOMENTUM = 0.8
 # More rows than this no longer tighten the default tolerance.
 _ENOUGH_ROWS = 2**20
 
@@ -99,26 +99,19 @@ def _anneal(
     n_seen = min(max(7000 * rank, 2 * min(len(rows), _ENOUGH_ROWS)), 12 * len(rows))
     n_steps = n_seen // size
     root = _frame_root(experts).astype(rows.dtype)
-    velocity, power, losses = np.zeros_like(root[0]), 0.0, []
+    annealer, losses = Annealer(n_steps, size), []
     for index, batch in zip(range(n_steps), rows.batches(size, rng), strict=False):
-        remaining = 1 - index / n_steps
         loss, gradient = _evaluate(batch, experts)
         frame = experts.pulls.astype(rows.dtype) @ root
         # One Newton-Schulz step follows the root as the filters move.
         mend = 1.5 * np.eye(rank, dtype=rows.dtype) - 0.5 * (frame.T @ frame)
         root = root @ mend
         uphill = _preconditioner(experts, frame @ mend)(gradient)
-
-        velocity = _MOMENTUM * velocity + (1 - _MOMENTUM) * uphill
-        # Dividing by the recent size of the gradient frees the step of all units.
-        latest = float(np.vdot(uphill, uphill) / experts.weights.sum())
-        power += (latest - power) / min(index + 1, 20)
-        rate = 0.01 * remaining * (size / power) ** 0.5
-        step = -rate * (_MOMENTUM * velocity + (1 - _MOMENTUM) * uphill)
+        step = annealer.step(uphill, float(experts.weights.sum()))
         step /= np.maximum(_relative_lengths(experts, step) / 0.3, 1)[:, None]
         experts = _move(experts, step)
         # A filter that fades before it has found its place never comes back.
-        floor = remaining * experts.weights.mean()
+        floor = annealer.remaining * experts.weights.mean()
         experts = replace(experts, weights=np.maximum(experts.weights, floor))
 
         losses.append(loss)

@@ -18,10 +18,12 @@ from skscore._core.arrays import (
     project,
     unit_rows,
 )
-from skscore._core.blocks import Rows, map_blocks
+from skscore._core.blocks import Rows
 from skscore._core.whitening import affine_map
 
-P = dict(tol=0.01, it=40, skew=1.0, noise=4.0, w=0.5, ex=0.05, n0=64)
+# Sources are told apart by y·r and r, where r = 1/√(2 + y²). These are the variances
+# of the two for a Gaussian y, beyond what a line in y explains.
+_VARIANCES = np.array([[0.0100], [0.0092]])
 
 
 def _orthogonalise(matrix: Floats) -> Floats:
@@ -30,41 +32,42 @@ def _orthogonalise(matrix: Floats) -> Floats:
     return left @ right
 
 
-def _tame(rows: Rows) -> tuple[Rows, Floats]:
-    """Pull in far rows and whiten again; return the rows and the map applied.
+def _whitened(rows: Rows) -> tuple[Rows, Floats]:
+    """Return the rows made exactly white, and the matrix that did it."""
+    mean, second = rows.mean(lambda block: [column_sums(block), block.T @ block])
+    root = inverse_root(second - np.outer(mean, mean))
+    return Rows(
+        rows.data, rows.dtype, affine_map(mean, root, rows.dtype)
+    ).cached(), root
 
-    A few outliers can set the covariance, and then no rotation separates.
-    """
-    data = rows.data
-    xp, rank = namespace(data), data.shape[1]
-    total = np.eye(rank)
-    for _ in range(8):
-        first, second = Rows(data, rows.dtype).mean(lambda z: [column_sums(z), z.T @ z])
-        covariance = second - np.outer(first, first)
-        root = inverse_root(covariance)
-        data = map_blocks(affine_map(first, root, rows.dtype), data)
-        total = root @ total
-        radii = xp.sqrt(xp.vecdot(data, data))
+
+def _tamed(rows: Rows) -> tuple[Rows, Floats]:
+    """Whiten, pulling far rows in until they no longer set the covariance."""
+    xp, rank = namespace(rows.data), rows.data.shape[1]
+    rows, total = _whitened(rows)
+    for index in range(12):
+        radii = xp.sqrt(xp.vecdot(rows.data, rows.data))
         limit = float(xp.mean(radii)) * (2 + 6 / rank**0.5)
-        excess = xp.clip(radii, limit, None)
-        if float(xp.mean(excess * excess)) - limit**2 < P["ex"] * rank:
+        if float(xp.max(radii)) ** 2 < (0.02 if index else 0.25) * len(rows) + limit**2:
             break
-        data *= (limit / excess)[:, None]
-    return Rows(data, rows.dtype), total
+        pulled = rows.data * (limit / xp.clip(radii, limit, None))[:, None]
+        rows, root = _whitened(Rows(pulled, rows.dtype))
+        total = root @ total
+    return rows, total
 
 
 def _contrast_sums(block: Array, filters: Array, mix: Array) -> list[Array]:
-    """Sum the Newton step for g = mix[0] y r + mix[1] r, where r = 1/√(1 + y²).
+    """Sum the Newton step for g = mix[0] y r + mix[1] r, where r = 1/√(2 + y²).
 
     The odd term senses heavy or light tails, and the even one senses skew.
     """
     y = project(block, filters)
     squared = y * y
-    squared += 1
+    squared += 2
     squared = 1 / squared
     even = namespace(block).sqrt(squared)
     odd = y * even
-    slopes = [column_dots(even, squared), -column_dots(odd, squared)]
+    slopes = [2 * column_dots(even, squared), -column_dots(odd, squared)]
     products = [column_dots(odd, y), column_sums(odd)]
     odd *= mix[0]
     even *= mix[1]
@@ -78,7 +81,8 @@ def _rotate(rows: Rows, filters: Floats) -> tuple[Floats, Floats]:
     Also return how far each source is from Gaussian, in standard errors.
     """
     mix = np.stack([np.ones(len(filters)), np.zeros(len(filters))])
-    for index in range(P["it"]):
+    last = np.zeros(len(filters))
+    for index in range(30):
         kernel = partial(
             _contrast_sums,
             filters=filters.astype(rows.dtype),
@@ -93,27 +97,33 @@ def _rotate(rows: Rows, filters: Floats) -> tuple[Floats, Floats]:
         change = 1 - np.vecdot(moved, filters) ** 2
         flips = np.sign(np.vecdot(moved, filters))
         filters = moved * np.where(flips == 0, 1, flips)[:, None]
-        mix = gaps / np.array([[0.025], [0.032 / P["skew"]]])
+        mix = gaps / _VARIANCES
         strength = np.sqrt((gaps * mix).sum(axis=0) * len(rows))
-        mix = mix / (np.abs(mix).sum(axis=0) + 1e-9) ** P["w"]
-        if index and change.max() < P["tol"]:
+        mix = mix / (np.abs(mix).sum(axis=0) + 1e-9) ** 0.5
+        # Steps are small near a saddle too, but there they grow. A few rounds of
+        # growth take any start well away from it.
+        escaping = index < 2 or (index < 8 and np.any(change > np.maximum(last, 1e-7)))
+        # A weak source is placed only to within its noise.
+        noise = np.clip(0.05 * len(filters) / (strength**2 + 1e-9), 0.003, 0.02)
+        if np.all(change < noise) and not escaping:
             break
+        last = change
     return filters, strength
 
 
 def separate_roughly(rows: Rows, directions: Floats) -> tuple[Floats, int]:
-    """Return unit filters near the sources, and how many rows that took."""
+    """Return unit filters near the sources, and how many rows it took to see them."""
     rank = len(directions)
-    size = max(2048, P["n0"] * rank)
+    size = max(2048, 64 * rank)
     while True:
         size = len(rows) if 2 * size > len(rows) else size
-        tamed, whitening = _tame(rows.subsample(size))
-        filters = _orthogonalise(directions @ np.linalg.inv(whitening))
-        filters, strength = _rotate(tamed, filters)
-        directions = unit_rows(filters @ whitening)
+        white, root = _tamed(rows.subsample(size))
+        start = _orthogonalise(directions @ np.linalg.inv(root))
+        found, strength = _rotate(white, start)
+        directions = unit_rows(found @ root)
         # A search in `rank` dimensions finds about √rank standard errors in noise.
         # One source may be Gaussian, since the others leave it no freedom.
-        unclear = np.count_nonzero(strength < P["noise"] + 2 * np.sqrt(rank))
-        if unclear < 2 or size == len(rows) or size * rank > 2**22:
+        unclear = np.count_nonzero(strength < 4 + 2 * np.sqrt(rank)) > 1
+        if not unclear or size == len(rows) or size * rank > 2**22:
             return directions, size
         size *= 4

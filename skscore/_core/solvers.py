@@ -123,3 +123,27 @@ def lbfgs(
             memory.append((step, change, product))
         here = there
         yield point, here
+
+
+class Annealer:
+    """Momentum steps for gradients from random batches, shrinking to zero length."""
+
+    def __init__(self, n_steps: int, batch_size: int) -> None:
+        self._n_steps, self._rate = n_steps, 0.01 * batch_size**0.5
+        self._taken, self._power = 0, 0.0
+        self._velocity: Floats | float = 0.0
+
+    @property
+    def remaining(self) -> float:
+        """The share of the steps that is still to come."""
+        return 1 - self._taken / self._n_steps
+
+    def step(self, uphill: Floats, squared_size: float) -> Floats:
+        """Return the step from a point of this size, given a scaled gradient."""
+        velocity = self._velocity = 0.8 * self._velocity + 0.2 * uphill
+        # Dividing by the recent size of the gradient frees the step of all units.
+        latest = float(np.vdot(uphill, uphill)) / squared_size
+        self._power += (latest - self._power) / min(self._taken + 1, 20)
+        rate = self._rate * self.remaining / (self._power**0.5 or 1.0)
+        self._taken += 1
+        return -rate * (0.8 * velocity + 0.2 * uphill)

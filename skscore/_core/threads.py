@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from functools import cache
 from typing import TypeVar
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Task = TypeVar("Task")
@@ -16,6 +17,9 @@ Result = TypeVar("Result")
 
 @cache
 def _blas() -> ThreadpoolController:
+    # glibc hands freed memory back to the system until it has seen a large block
+    # freed. Each block's temporaries would then be faulted in anew, at half speed.
+    np.empty(30 * 2**20, dtype=np.uint8)
     return ThreadpoolController().select(user_api="blas")
 
 
