@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from skscore._core.arrays import Floats, unit_rows
 from skscore._core.blocks import Rows
 from skscore._core.complete import solve_complete
-from skscore._core.relative import Likelihood, Objective, ScoreMatching
 from skscore._core.experts import Experts
 from skscore._core.quadrature import draw_sources, log_normalisers
+from skscore._core.relative import Likelihood, Objective, ScoreMatching
 from skscore._core.rotation import separate_roughly
 from skscore._core.solvers import Progress
 from skscore._fitting import Attributes, public
@@ -140,12 +140,10 @@ class ScoreMatchingICA(BaseICA):
         self, rows: Rows, coordinates: Coordinates, n_components: int
     ) -> Iterator[Progress[Experts]]:
         ones, density = np.ones(n_components), self._new_density()
-        objective: Objective = Likelihood()
+        objective: Objective = Likelihood(np.diag(ones))
         if self.objective == "score_matching":
-            variances = coordinates.white.variances[:n_components]
-            objective = ScoreMatching(
-                np.diag(ones if self.whiten else variances**-0.5), np.diag(ones)
-            )
+            stretch = ones if self.whiten else coordinates.white.variances**-0.5
+            objective = ScoreMatching(np.diag(ones), np.diag(stretch[:n_components]))
 
         filters = self._given_filters(coordinates, n_components)
         if filters is not None and self._is_warm():

@@ -80,9 +80,10 @@ def _check_density(density: Density) -> None:
 def _arranged(experts: Experts, order: Array, signs: Floats) -> Experts:
     """Flip and reorder the directions without changing the model."""
     density, scales = experts.density._select(order, signs), experts.scales
-    s = np.array([[0.4], [1.9]]) * np.ones(len(signs))
-    before = experts.density.log_density(s * signs)[:, order]
-    if not np.allclose(density.log_density(s), before):
+    s = np.array([[0.4], [1.9]])
+    if density is experts.density and not np.allclose(
+        *map(density.log_density, (s, -s))
+    ):
         scales = scales * signs  # a skewed G that all components share cannot flip
     directions = experts.directions * signs[:, None]
     return Experts(directions[order], scales[order], experts.weights[order], density)

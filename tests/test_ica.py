@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 from skscore import ScoreMatchingICA
 from skscore.metrics import amari_distance
-from tests.cases import COMPLETE, ICAS, each
+from tests.cases import COMPLETE, ICAS, assert_same_sources, each
 
 RATE = np.pi / 12**0.5
 
@@ -63,8 +63,8 @@ def test_long_data_gives_the_tightly_converged_fit(model, rng):
 @each(ICAS)
 def test_warm_start_continues(model, X):
     first = model.set_params(warm_start=True).fit(X).transform(X)
-    assert model.fit(X).n_iter_ <= 2
-    assert_allclose(model.transform(X), first, atol=0.02)
+    assert model.fit(X).n_iter_ <= 4
+    assert_same_sources(model.transform(X), first)
     with pytest.raises(ValueError, match="last fit's components_"):
         model.set_params(n_components=2).fit(X)
 

@@ -6,26 +6,24 @@ Densities and curvature are fixed within a round, and renewed between rounds.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from skscore._core.arrays import Floats
 from skscore._core.blocks import Rows
-from skscore._core.curvature import invert_blocks
+from skscore._core.curvature import Blocks
 from skscore._core.experts import Experts
 from skscore._core.extremes import mute_outliers, settle_tails
 from skscore._core.learning import Shapes
 from skscore._core.placement import dependence, place_sources
 from skscore._core.relative import Likelihood, Objective, RelativeSteps, ScoreMatching
-from skscore._core.solvers import Annealer, Memory, Progress, lbfgs, new_memory
+from skscore._core.solvers import Annealer, Progress, lbfgs, new_memory, newton_step
 from skscore.densities import Adaptive, Density
 
-# Sizes of the gradient, in standard errors, that end the search by default. Where
-# many sources depend on one another, the loss has many minima that are as good.
-_TIGHT, _LOOSE = 0.04, 0.6
-# How far a filter may move, relative to its length, before its density is stale.
-_DRIFT = 0.1
+# Below this ratio of one gradient to the last, a step is safe to take untested.
+_FAST = 0.35
 _ROUND_LENGTH = 10
 
 
@@ -67,10 +65,15 @@ class _Problem:
             return _Round(experts, objective, steps, experts.density)
         placement = place_sources(self.samples.few, experts.directions)
         shapes = Shapes(min(rows, self.samples.many, key=len), placement)
-        smooth_start, smooth_end = isinstance(objective, ScoreMatching), self.misfit > 0
-        start = end = shapes.experts(smooth=smooth_start)
-        if smooth_end != smooth_start:
-            end = shapes.experts(smooth=smooth_end)
+        matching = isinstance(objective, ScoreMatching)
+        # Sources that fall silent together share a sharp peak, which says nothing
+        # of their directions and would drown what does.
+        start = shapes.experts(
+            smooth=matching, least=(3 if matching else 0.1) * self.misfit
+        )
+        end = (
+            shapes.experts(smooth=self.misfit > 0) if matching or self.misfit else start
+        )
         if isinstance(objective, ScoreMatching):
             if self.whiten:
                 # In the sources' own coordinates, J is free of the whitening's noise.
@@ -79,12 +82,28 @@ class _Problem:
                 steps = replace(steps, lowest=start.scales, highest=start.scales)
         return _Round(start, objective, steps, end.density)
 
-    def is_enough(self, errors: float, before: float) -> bool:
-        """Say whether a gradient of so many standard errors ends a default fit."""
-        rank = len(self.steps.free)
-        loose = _LOOSE * min(rank / 32, 1) ** 2 if self.misfit and self.whiten else 0
-        # While steps still cut the gradient fast, a few more cost little.
-        return errors <= _TIGHT or loose >= errors > 0.3 * before
+    def default_goal(self) -> float:
+        """Return the gradient, in standard errors, that ends a default fit."""
+        n_rows, rank = len(self.samples.rows), len(self.steps.free)
+        if not self.whiten:
+            return 0.01
+        # Small fits are cheap to finish. And where many sources depend on one
+        # another, the loss has many minima that are as good.
+        goal = 0.2 * min(n_rows * rank / 1e6, 1)
+        return max(0.02, goal, 0.5 * min(rank / 32, 1) ** 2 if self.misfit else 0)
+
+    def is_stale(self, start: Experts, experts: Experts, blocks: Blocks) -> bool:
+        """Say whether the sources have changed enough to learn their shapes again."""
+        moved = experts.filters @ np.linalg.inv(start.filters) - np.eye(
+            len(start.scales)
+        )
+        blur = np.vecdot(moved, moved)
+        if not self.misfit:
+            return bool(np.max(blur * np.minimum(blocks.sharpness, 15)) > 0.15)
+        # Among few dependent sources, each new shape opens the way to another step.
+        return bool(
+            blur.max() ** 0.5 > (0.3 + 3 * self.misfit if len(blur) > 16 else 0.1)
+        )
 
 
 def _set_up(
@@ -103,12 +122,11 @@ def _set_up(
     muted = mute_outliers(rows, samples.some, placement)
     if muted is not rows:
         samples = _Samples.of(muted)
+        (covariance,) = samples.many.mean(lambda block: [block.T @ block])
+        objective = replace(objective, covariance=covariance)
     if isinstance(objective, ScoreMatching):
         unit = float(np.mean(np.diag(objective.stretch) ** 2))
         objective = replace(objective, repulsion=15 * misfit * unit)
-        if muted is not rows:
-            (covariance,) = samples.many.mean(lambda block: [block.T @ block])
-            objective = replace(objective, covariance=covariance)
     directions, settled = settle_tails(samples.rows, placement)
     steps = RelativeSteps(~settled & ~np.eye(rank, dtype=bool))
     problem = _Problem(samples, objective, steps, whiten, misfit)
@@ -128,7 +146,7 @@ def _anneal(problem: _Problem, directions: Floats) -> Floats:
     for index, batch in zip(range(n_steps), batches, strict=False):
         if index % -(-n_steps // 4) == 0:
             experts = Shapes(some, place_sources(few, directions)).experts(smooth=True)
-        gradient = steps.evaluate(Likelihood(), batch, experts).gradient
+        gradient = steps.evaluate(Likelihood(np.eye(rank)), batch, experts).gradient
         # Symmetric steps change the covariance, and are much stiffer than turns.
         step = annealer.step(
             (gradient - 0.4 * (gradient + gradient.T)) * steps.free, rank
@@ -138,28 +156,59 @@ def _anneal(problem: _Problem, directions: Floats) -> Floats:
     return directions
 
 
-def _iterate(
-    current: _Round, rows: Rows, some: Rows, memory: Memory
-) -> Iterator[tuple[Experts, float, float, float]]:
-    """Yield each iterate, its loss, its gradient's size, and how far it has moved."""
-    start, objective, steps, _ = current
-    own, shared = objective.curvature(min(rows, some, key=len), start)
-    precondition = invert_blocks(own, shared, steps.free)
-    back = np.linalg.inv(start.filters)
-    for experts, (loss, gradient) in lbfgs(
-        partial(steps.evaluate, objective, rows),
-        steps.move,
-        lambda _: precondition,
-        start,
-        longest=steps.longest,
-        eps=float(np.finfo(rows.dtype).eps),
-        memory=memory,
-    ):
-        # Scaled like this, sampling noise makes each entry about 1 / len(rows).
-        squares = np.abs(gradient * precondition(gradient) / shared)
-        moved = experts.filters @ back - np.eye(len(back))
-        drift = np.vecdot(moved, moved).max() ** 0.5
-        yield experts, loss, float(squares.mean() ** 0.5), float(drift)
+class _Search:
+    """Rounds of L-BFGS, each of which inherits what the last learnt of the loss."""
+
+    def __init__(self, problem: _Problem) -> None:
+        self.problem = problem
+        self.memory = new_memory()
+        self.stalled = False  # whether no step lowers the loss
+        self.ratio = 1.0  # of the latest gradient to the one before
+
+    def run(
+        self, rows: Rows, experts: Experts, tol: float, *, exact: bool
+    ) -> Iterator[Progress[Experts]]:
+        """Iterate until the gradient is below `tol`, or the round has gone stale.
+
+        Unless `exact`, a last step that is sure to get there goes untested.
+        """
+        problem = self.problem
+        start, objective, steps, density = problem.new_round(rows, experts)
+        some = min(rows, problem.samples.some, key=len)
+        slack = 3 if problem.misfit or some is rows else 1
+        blocks = objective.curvature(some, start, slack)
+        precondition = blocks.inverse(steps.free)
+        iterates = lbfgs(
+            partial(steps.evaluate, objective, rows),
+            steps.move,
+            lambda _: precondition,
+            start,
+            longest=steps.longest,
+            eps=float(np.finfo(rows.dtype).eps),
+            memory=self.memory,
+        )
+        before = np.nan
+        for index, (experts, (loss, gradient)) in enumerate(iterates):
+            # Scaled like this, sampling noise makes each square about 1 / len(rows).
+            squares = np.abs(gradient * precondition(gradient)) / blocks.noise
+            norm = float(squares.mean() ** 0.5)
+            if index:
+                self.ratio = max(norm / before, 0.12)
+            if not exact and self.ratio < _FAST and norm * self.ratio <= tol:
+                yield Progress(replace(experts, density=density), loss, norm, False)
+                step = newton_step(gradient, self.memory, precondition)
+                experts = steps.move(
+                    experts, step / max(steps.longest(experts, step), 1)
+                )
+                loss, norm = loss + np.vdot(gradient, step) / 2, norm * self.ratio
+            done, before = norm <= tol, norm
+            ripe = done or index >= _ROUND_LENGTH
+            stale = ripe and problem.is_stale(start, experts, blocks)
+            converged = done and not (stale and isinstance(density, Adaptive))
+            yield Progress(replace(experts, density=density), loss, norm, converged)
+            if done or stale:
+                return
+        self.stalled = len(rows) == len(problem.samples.rows)
 
 
 def solve_complete(
@@ -177,35 +226,25 @@ def solve_complete(
     """
     problem, experts = _set_up(rows, experts, objective, whiten)
     rows, rank = problem.samples.rows, len(experts.scales)
-    size, stale = first_size or len(rows), _DRIFT
-    if problem.misfit > 0.03 and rank > 16 and len(rows) >= max(8192, 64 * rank):
-        stale += 3 * problem.misfit
-        if first_size:
-            experts = replace(experts, directions=_anneal(problem, experts.directions))
-            size = 2000 * rank
-    learnt, memory = isinstance(experts.density, Adaptive), new_memory()
+    size = first_size or len(rows)
+    plenty = len(rows) >= max(8192, 64 * rank)
+    if first_size and plenty and problem.misfit > 0.03 and rank > 16:
+        experts = replace(experts, directions=_anneal(problem, experts.directions))
+        size = 2000 * rank
 
-    while True:
-        whole = 3 * size > len(rows)
-        if whole:
-            rows = rows.cached()
-        part = rows if whole else rows.subsample(size)
-        current, before = problem.new_round(part, experts), np.inf
-        iterates = _iterate(current, part, problem.samples.some, memory)
-        for index, (experts, loss, norm, drift) in enumerate(iterates):
-            errors = norm * len(part) ** 0.5
-            if not whole:
-                done = errors <= _LOOSE
-            else:
-                done = problem.is_enough(errors, before) if tol is None else norm <= tol
-            before = errors
-            converged = whole and done and not (learnt and drift > stale)
-            yield Progress(
-                replace(experts, density=current.density), loss, norm, converged
-            )
-            if done or (index >= _ROUND_LENGTH and (drift > _DRIFT or not whole)):
-                break
-        else:
-            if whole:
-                return
-        size = min(8 * size, len(rows))
+    search = _Search(problem)
+    for share in (512, 64, 8):
+        if len(rows) // share >= 1.5 * size:
+            part = rows.subsample(len(rows) // share)
+            iterates = search.run(part, experts, 0.6 / len(part) ** 0.5, exact=False)
+            for progress in islice(iterates, _ROUND_LENGTH):
+                experts = progress.point
+                yield progress._replace(converged=False)
+
+    rows, exact = rows.cached(), tol is not None or not whiten
+    if tol is None:
+        tol = problem.default_goal() / len(rows) ** 0.5
+    while not search.stalled:
+        for progress in search.run(rows, experts, tol, exact=exact):
+            experts = progress.point
+            yield progress

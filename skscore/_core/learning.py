@@ -21,6 +21,8 @@ _DEGREE = 7
 _TAIL_START, _TAIL_SLOPE = 4.0, 0.1
 # The least penalty on the variance of g′; without it, ties would make spikes.
 _LEAST_SMOOTHING = 0.001
+# The largest mean of −g′.
+_SHARPEST = 80.0
 
 # φ and φ′ as combinations of the terms from t to u**(degree + 1).
 _, _VALUES, _SLOPES, _ = derivative_table(_DEGREE)[:, :, LINE:-1].transpose(1, 0, 2)
@@ -71,14 +73,20 @@ class Shapes:
     def __init__(self, rows: Rows, placement: Placement) -> None:
         kernel = partial(_product_sums, placement=placement)
         (products,) = rows.mean(kernel, 2 * len(placement.scales))
+        # Summed in float32, the products of a discrete source can be indefinite.
+        values, vectors = np.linalg.eigh(products)
+        products = (
+            products + (vectors * np.maximum(-2 * values, 0)[:, None]) @ vectors.mT
+        )
         gram, steepness = (m @ products @ m.T for m in (_VALUES, _SLOPES))
         self._placement = placement
         self._variance = gram[:, 0, 0] - gram[:, 0, 1] ** 2
         self._target = -products[:, ONE - LINE] @ _SLOPES.T
         self._noise = steepness / len(rows)
-        self._roughness = steepness - self._target[:, :, None] * self._target[:, None]
+        self._roughness = steepness - (
+            self._target[:, :, None] * self._target[:, None] / gram[:, 1:2, 1:2]
+        )
         self._gram = gram + (1e-5 + 1 / len(rows)) * _broad_roughness()
-        # This covers the rounding of products that were summed in float32.
         self._gram += 1e-5 * np.eye(_DEGREE + 2)
         self._sharp = self._solve(np.full(len(gram), _LEAST_SMOOTHING))
 
@@ -92,20 +100,29 @@ class Shapes:
         shares[:, 3:] *= np.maximum(1 - 2 * noise / (shares[:, 3:] ** 2 + 1e-30), 0)
         return basis, shares
 
-    def experts(self, *, smooth: bool) -> Experts:
+    def experts(self, *, smooth: bool, least: float = 0.0) -> Experts:
         """Return the best-fitting densities, or smoothed ones.
 
         Smoothing draws a shape towards the Gaussian, and the more so the weaker it
         is. The gradient of J stresses fine detail, which a penalty of 1 would undo
         for a nearly Gaussian source; and weak shapes are those that do not last
-        from one part of a recording to the next.
+        from one part of a recording to the next. `least` smooths strong
+        shapes too.
         """
         basis, shares = self._sharp
+        smoothing = np.full(len(shares), least)
         if smooth:
             # Fisher information over a Gaussian's, not counting far tails.
             strength = np.vecdot(shares, shares) * np.minimum(self._variance, 1)
-            smoothing = 1.8 / np.maximum(strength, 1) ** 3
-            basis, shares = self._solve(np.maximum(smoothing, 0.005))
+            smoothing += 0.004 + 1.8 / np.maximum(strength, 1) ** 3
+        if smoothing.any():
+            basis, shares = self._solve(_LEAST_SMOOTHING + smoothing)
+        # Discrete sources would otherwise get peaks without limit.
+        shares = (
+            shares
+            * _SHARPEST
+            / np.maximum(np.vecdot(shares, shares), _SHARPEST)[:, None]
+        )
         place, density = self._placement, Adaptive()
         density.location_ = place.location
         density.coefficients_ = (_bound_tails(basis, shares)[:, None] @ basis)[:, 0]

@@ -13,14 +13,18 @@ from skscore._core.objective import likelihood, score_matching
 from skscore._core.solvers import Evaluation
 
 
+@dataclass(frozen=True)
 class Likelihood:
-    """Minus the log-likelihood."""
+    """Minus the log-likelihood, on rows of this `covariance`."""
+
+    covariance: Floats
 
     def gradient(self, rows: Rows, experts: Experts) -> tuple[float, Floats]:
         return likelihood(rows, experts)[:2]
 
-    def curvature(self, rows: Rows, experts: Experts) -> Blocks:
-        return likelihood_blocks(rows, experts)
+    def curvature(self, rows: Rows, experts: Experts, slack: float) -> Blocks:
+        variances = np.vecdot(experts.filters @ self.covariance, experts.filters)
+        return likelihood_blocks(rows, experts, variances, slack)
 
 
 @dataclass(frozen=True)
@@ -31,8 +35,8 @@ class ScoreMatching:
     `repulsion` weighs the correlation of sources on rows of this `covariance`.
     """
 
-    stretch: Floats
     covariance: Floats
+    stretch: Floats
     repulsion: float = 0.0
 
     def gradient(self, rows: Rows, experts: Experts) -> tuple[float, Floats]:
@@ -47,11 +51,12 @@ class ScoreMatching:
             by_filters += self.repulsion * apart
         return loss, by_filters
 
-    def curvature(self, rows: Rows, experts: Experts) -> Blocks:
-        own, shared = score_matching_blocks(rows, experts, self.stretch)
+    def curvature(self, rows: Rows, experts: Experts, slack: float) -> Blocks:
         variances = np.vecdot(experts.filters @ self.covariance, experts.filters)
-        own += self.repulsion * variances / variances[:, None]
-        return own, shared + self.repulsion
+        norms = np.square(experts.filters @ self.stretch).sum(axis=1)
+        blocks = score_matching_blocks(rows, experts, variances, slack, norms)
+        own = blocks.own + self.repulsion * variances / variances[:, None]
+        return blocks._replace(own=own, shared=blocks.shared + self.repulsion)
 
 
 Objective = Likelihood | ScoreMatching

@@ -28,6 +28,10 @@ _VARIANCES = np.array([[0.0100], [0.0092]])
 
 def _orthogonalise(matrix: Floats) -> Floats:
     """Return the orthogonal matrix nearest to `matrix`."""
+    if len(matrix) > 24:  # from here on, this way is the faster
+        nearest = inverse_root(matrix @ matrix.T) @ matrix
+        if np.vdot(nearest, nearest) > len(matrix) - 1e-3:
+            return nearest
     left, _, right = np.linalg.svd(matrix)
     return left @ right
 
@@ -75,14 +79,14 @@ def _contrast_sums(block: Array, filters: Array, mix: Array) -> list[Array]:
     return [odd.T @ block, *slopes, *products]
 
 
-def _rotate(rows: Rows, filters: Floats) -> tuple[Floats, Floats]:
+def _rotate(rows: Rows, filters: Floats) -> tuple[Floats, bool]:
     """Turn orthogonal `filters` of white rows towards independent sources.
 
-    Also return how far each source is from Gaussian, in standard errors.
+    Also say whether these rows were enough to show all the sources clearly.
     """
     mix = np.stack([np.ones(len(filters)), np.zeros(len(filters))])
     last = np.zeros(len(filters))
-    for index in range(30):
+    for index in range(30 + len(filters) // 4):
         kernel = partial(
             _contrast_sums,
             filters=filters.astype(rows.dtype),
@@ -106,24 +110,23 @@ def _rotate(rows: Rows, filters: Floats) -> tuple[Floats, Floats]:
         # A weak source is placed only to within its noise.
         noise = np.clip(0.05 * len(filters) / (strength**2 + 1e-9), 0.003, 0.02)
         if np.all(change < noise) and not escaping:
-            break
+            # A search in n dimensions finds about √n standard errors in noise. One
+            # source may be Gaussian, since the others leave it no freedom.
+            return filters, np.count_nonzero(strength < 4 + 2 * len(filters) ** 0.5) < 2
         last = change
-    return filters, strength
+    return filters, False
 
 
 def separate_roughly(rows: Rows, directions: Floats) -> tuple[Floats, int]:
     """Return unit filters near the sources, and how many rows it took to see them."""
     rank = len(directions)
-    size = max(2048, 64 * rank)
+    size = max(2048, 64 * rank, 3 * rank**2 // 4)
     while True:
         size = len(rows) if 2 * size > len(rows) else size
         white, root = _tamed(rows.subsample(size))
         start = _orthogonalise(directions @ np.linalg.inv(root))
-        found, strength = _rotate(white, start)
+        found, clear = _rotate(white, start)
         directions = unit_rows(found @ root)
-        # A search in `rank` dimensions finds about √rank standard errors in noise.
-        # One source may be Gaussian, since the others leave it no freedom.
-        unclear = np.count_nonzero(strength < 4 + 2 * np.sqrt(rank)) > 1
-        if not unclear or size == len(rows) or size * rank > 2**22:
+        if clear or size == len(rows) or size > max(2**22 // rank, 2 * rank**2):
             return directions, size
         size *= 4

@@ -35,10 +35,10 @@ def new_memory() -> Memory:
     return deque(maxlen=10)
 
 
-def _direction(
+def newton_step(
     gradient: Floats, memory: Memory, precondition: Preconditioner
 ) -> Floats:
-    """Apply the L-BFGS inverse Hessian, by the two-loop recursion."""
+    """Return the step of L-BFGS, by the two-loop recursion."""
     direction, shares = -gradient, []
     for step, change, product in reversed(memory):
         shares.append(np.vdot(step, direction) / product)
@@ -108,7 +108,7 @@ def lbfgs(
     here = evaluate(point)
     yield point, here
     while True:
-        step = _direction(here.gradient, memory, precondition(point))
+        step = newton_step(here.gradient, memory, precondition(point))
         step /= max(longest(point, step), 1.0)
         found = _line_search(evaluate, move, point, here, step, eps)
         if found is None:
