@@ -13,6 +13,7 @@ To learn from your own pictures, name them::
 """
 
 import argparse
+from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -27,6 +28,8 @@ parser = argparse.ArgumentParser(description="Learn 200 filters from photographs
 parser.add_argument("images", nargs="*", help="image files (default: scikit-image's)")
 parser.add_argument("--output", help="save the figure here instead of showing it")
 args = parser.parse_args()
+if args.output and not Path(args.output).parent.is_dir():
+    parser.error(f"the folder of {args.output} does not exist")
 
 # %%
 # Cut patches at random places. Each picture is scaled to unit contrast, so that
@@ -36,10 +39,12 @@ args = parser.parse_args()
 def read_grey(path):
     try:
         grey = np.asarray(Image.open(path).convert("F"))
-    except OSError as error:
+    except (OSError, ValueError) as error:
         parser.error(f"cannot read {path}: {error}")
-    if min(grey.shape) < 8 or not grey.std() > 0:
-        parser.error(f"{path} is blank, or smaller than 8 x 8 pixels")
+    if min(grey.shape) < 64:
+        parser.error(f"{path} is smaller than 64 x 64 pixels")
+    if not np.isfinite(grey).all() or len(np.unique(grey)) < 3:
+        parser.error(f"{path} has missing values, or too few shades for a photograph")
     return grey
 
 

@@ -129,5 +129,7 @@ def run_solver(
             "because no step lowers the loss any further. Raise tol above "
             f"{progress.gradient_norm:.0e}."
         )
+    if not getattr(estimator, "whiten", True):
+        advice += " With whiten=False, X should be well conditioned and of order 1."
     warn(f"{name} did not converge {advice}", ConvergenceWarning)
     return fitted(progress)

@@ -109,6 +109,8 @@ def update_moments(
     """Check `X` and store its moments, with those seen before if `stream`."""
     resume = stream and hasattr(estimator, "_moments")
     X = check_data(estimator, X, reset=not resume, min_samples=1 if stream else 2)
+    if resume and sample_weight is not None and not np.any(sample_weight):
+        return X, Moments(**estimator._moments)
     moments = checked_moments(estimator, X, sample_weight)
     if resume:
         moments = merge_moments(Moments(**estimator._moments), moments)

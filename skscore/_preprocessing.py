@@ -242,7 +242,7 @@ class Whitener(LinearTransformer):
             components, mixing = white.components[:kept], white.mixing[:, :kept]
             if self.method == "zca":
                 check_square(self.n_features_in_)
-                axes = mixing / np.sqrt(variances[:kept])
+                axes = white.principal_axes[:, :kept]
                 components, mixing = axes @ components, mixing @ axes.T
             self.mean_ = white.mean
             self.components_ = components

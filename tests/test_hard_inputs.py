@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.signal import sawtooth, square
 from sklearn.base import clone
 from sklearn.datasets import make_low_rank_matrix
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -44,6 +45,18 @@ def test_average_reference_loses_one_direction(model, X, dtype, before, after):
     assert rank_of(model.fit(X)) == 4
     atol = 1e-10 if dtype == "float64" else 1e-4
     assert_allclose(model.inverse_transform(model.transform(X)), X, atol=atol)
+
+
+@each(LINEAR)
+def test_widening_float32_does_not_bring_a_direction_back(model, X):
+    X = X.astype("float32") + 100
+    X -= X.mean(axis=1, keepdims=True)
+    assert rank_of(model.fit(X.tolist())) == 4
+
+
+def test_one_extreme_row_does_not_lower_the_rank(X):
+    X[7] = 1e6
+    assert Whitener().fit(X.astype("float32")).n_components_ == 5
 
 
 @each(LINEAR)
@@ -145,6 +158,34 @@ def test_ties_give_bounded_filters(model, X, mixing, kind):
     assert model.scales_.max() <= 50
     if isinstance(model, ScoreMatchingICA):
         assert amari_distance(model.components_, mixing) < 0.06
+
+
+@each(COMPLETE)
+@pytest.mark.parametrize("kind", ["waves", "uniform", "binary", "skewed", "Cauchy"])
+@pytest.mark.parametrize("seed", range(5))
+def test_every_kind_of_source_separates(model, kind, seed):
+    rng, time = np.random.default_rng(seed), np.linspace(0, 8, 2000)
+    sources = {
+        "waves": np.c_[np.sin(2 * time), square(3 * time), sawtooth(2 * np.pi * time)],
+        "uniform": rng.uniform(size=(2000, 5)),
+        "binary": rng.integers(2, size=(2000, 5)),
+        "skewed": rng.gamma(4, size=(2000, 5)),
+        "Cauchy": rng.standard_cauchy((2000, 5)),
+    }[kind]
+    X = sources @ rng.normal(size=(sources.shape[1],) * 2)
+    assert_same_sources(
+        model.set_params(random_state=seed).fit_transform(X), sources, 0.01
+    )
+
+
+@each(COMPLETE)
+@pytest.mark.parametrize("n_samples", [2000, 50_000])
+@pytest.mark.parametrize("kind", ["laplace", "uniform"])
+def test_sources_separate_despite_outliers(model, mixing, rng, n_samples, kind):
+    X = getattr(rng, kind)(size=(n_samples, 5)) @ mixing.T
+    bad = rng.choice(n_samples, n_samples // 1000, replace=False)
+    X[bad] = 50 * X.std(axis=0) * rng.normal(size=(len(bad), 5))
+    assert amari_distance(model.fit(X).components_, mixing) < 0.04
 
 
 @each(MODELS)

@@ -33,6 +33,17 @@ def test_zca_is_the_symmetric_inverse_root(X):
     assert_allclose(Whitener(method="zca").fit(X).components_, root, atol=1e-10)
 
 
+def test_zca_whitens_across_sixteen_orders_of_magnitude(X):
+    white = Whitener(method="zca").fit_transform(X * [1, 1e-16, 1, 1, 1e-16])
+    assert_allclose(np.cov(white.T, bias=True), np.eye(5), atol=1e-10)
+
+
+@each(STREAMING)
+def test_a_weightless_chunk_changes_nothing(model, X):
+    before = model.partial_fit(X).transform(X)
+    assert_allclose(model.partial_fit(X + 1, sample_weight=0).transform(X), before)
+
+
 @each(STREAMING)
 def test_weights_count_as_repeats(model, X, rng):
     counts = rng.integers(4, size=len(X))

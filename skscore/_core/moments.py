@@ -34,6 +34,8 @@ class Moments:
     mean: Floats
     spread: Floats
     eps: float  # relative rounding error of the data's dtype
+    past_eps: float  # the same, of the coarsest type that the values seem to come from
+    typical: Floats  # each feature's range over a few ordinary rows
 
     @property
     def is_factor(self) -> bool:
@@ -58,6 +60,18 @@ class Moments:
         std = np.sqrt(self.variance)
         return np.where(std > self.eps * np.abs(self.mean), std, 0.0)
 
+    @cached_property
+    def rounding_noise(self) -> Floats:
+        """Bound the variance that rounding adds to each standardised feature."""
+        std = np.where(self.std > 0, self.std, np.inf)
+        # Earlier arithmetic, such as removing a row's mean, may have rounded at a
+        # magnitude that no longer shows, and by the same error in every feature.
+        # A few extreme rows raise the deviation, but not that magnitude.
+        ordinary = np.where(self.typical > 0, np.minimum(3 * self.typical / std, 1), 1)
+        hidden = min(100 * len(std) ** 0.5 * self.past_eps, 2e-3)
+        stored = self.eps * np.abs(self.mean) / std
+        return np.maximum(stored, hidden * np.maximum(ordinary, 0.02)) ** 2
+
 
 def _sums(block: Array, weight: Array = None, *, origin: Floats) -> list[Array]:
     # Non-finite data shows in the result, where the caller names the cause.
@@ -72,18 +86,22 @@ def _sums(block: Array, weight: Array = None, *, origin: Floats) -> list[Array]:
         return [root @ block, block.T @ block]
 
 
-def _origin(X: Array, weight: Floats | None) -> Floats:
-    """Return a typical row to sum around, or zeros if the data is near them.
-
-    This avoids cancellation under a large offset, and since the values come from
-    the data, a constant feature sums to exactly zero.
-    """
+def _few_rows(X: Array, weight: Floats | None) -> Floats:
+    """Return up to nine rows that count, with each column sorted."""
     if weight is None:
         indices = np.arange(0, X.shape[0], -(-X.shape[0] // 9))
     else:
         counted = np.flatnonzero(weight)
         indices = counted[:: -(-len(counted) // 9)]
-    few = np.sort(as_float(take_rows(X, indices), "float64"), axis=0)
+    return np.sort(as_float(take_rows(X, indices), "float64"), axis=0)
+
+
+def _origin(few: Floats) -> Floats:
+    """Return a typical row to sum around, or zeros if the data is near them.
+
+    This avoids cancellation under a large offset, and since the values come from
+    the data, a constant feature sums to exactly zero.
+    """
     middle, quarter = few[len(few) // 2], len(few) // 8
     near_zero = np.abs(middle) <= 3 * (few[-1 - quarter] - few[quarter])
     return np.zeros_like(middle) if near_zero.all() else middle
@@ -98,7 +116,10 @@ def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
     eps = max(float(np.finfo(X.dtype).eps) if is_float else 0.0, 2.0**-52)
 
     with np.errstate(invalid="ignore", over="ignore"):
-        origin = _origin(X, weight)
+        few = _few_rows(X, weight)
+        origin = _origin(few)
+        widened = np.any(few % 1) and np.array_equal(few, few.astype(np.float32))
+        past_eps = max(eps, 2.0**-23) if widened else eps
         if n_samples < n_features:
             share = np.full(n_samples, 1 / total) if weight is None else weight / total
             shifted = as_float(take_rows(X, np.arange(n_samples)), "float64") - origin
@@ -109,7 +130,7 @@ def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
             first, second = sum_blocks(partial(_sums, origin=origin), X, *weights)
             shift = first / total
             spread = second / total - np.outer(shift, shift)
-        return Moments(total, origin + shift, spread, eps)
+        return Moments(total, origin + shift, spread, eps, past_eps, few[-1] - few[0])
 
 
 def merge_moments(a: Moments, b: Moments) -> Moments:
@@ -122,4 +143,11 @@ def merge_moments(a: Moments, b: Moments) -> Moments:
         spread = np.vstack(parts)
     else:
         spread = p * a.covariance + q * b.covariance + p * q * np.outer(gap, gap)
-    return Moments(weight, a.mean + q * gap, spread, max(a.eps, b.eps))
+    return Moments(
+        weight,
+        a.mean + q * gap,
+        spread,
+        max(a.eps, b.eps),
+        max(a.past_eps, b.past_eps),
+        np.maximum(a.typical, b.typical),
+    )

@@ -42,7 +42,7 @@ def initial_experts(rows: Rows, directions: Floats, density: Density) -> Experts
     experts = Experts(directions, ones, ones, density)
     loss, _, by_weights = score_matching(rows.subsample(1024), experts)
     linear, quadratic = 2 * loss - by_weights.sum(), 2 * (by_weights.sum() - loss)
-    return replace(experts, weights=ones * abs(linear / quadratic))
+    return replace(experts, weights=ones * max(abs(linear / quadratic), 1e-9))
 
 
 def _evaluate(rows: Rows, experts: Experts) -> Evaluation:

@@ -85,13 +85,14 @@ def _rotate(rows: Rows, filters: Floats) -> tuple[Floats, bool]:
     Also say whether these rows were enough to show all the sources clearly.
     """
     mix = np.stack([np.ones(len(filters)), np.zeros(len(filters))])
-    last = np.zeros(len(filters))
+    last, skew = np.zeros(len(filters)), False
     for index in range(30 + len(filters) // 4):
         kernel = partial(
             _contrast_sums,
             filters=filters.astype(rows.dtype),
             mix=mix.astype(rows.dtype),
         )
+        used = mix[1].any()
         pull, *sums = rows.mean(kernel)
         slopes = np.stack(sums[:2])
         # E[yφ] − E[φ′] is 0 for a Gaussian, and otherwise says how much φ helps.
@@ -103,10 +104,18 @@ def _rotate(rows: Rows, filters: Floats) -> tuple[Floats, bool]:
         filters = moved * np.where(flips == 0, 1, flips)[:, None]
         mix = gaps / _VARIANCES
         strength = np.sqrt((gaps * mix).sum(axis=0) * len(rows))
+        # Periodic sources resonate into skewed mixtures, so tails get the first say.
+        if index < 5 and not skew:
+            skew = index > 0 and change.max() < 0.02
+            mix[1] *= skew
         mix = mix / (np.abs(mix).sum(axis=0) + 1e-9) ** 0.5
         # Steps are small near a saddle too, but there they grow. A few rounds of
         # growth take any start well away from it.
-        escaping = index < 2 or (index < 8 and np.any(change > np.maximum(last, 1e-7)))
+        escaping = (
+            index < 2
+            or not used
+            or (index < 8 and np.any(change > np.maximum(last, 1e-7)))
+        )
         # A weak source is placed only to within its noise.
         noise = np.clip(0.05 * len(filters) / (strength**2 + 1e-9), 0.003, 0.02)
         if np.all(change < noise) and not escaping:

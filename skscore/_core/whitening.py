@@ -34,6 +34,18 @@ class Whitening:
         """The variance in x that each white coordinate accounts for."""
         return np.square(self.mixing).sum(axis=0)
 
+    def _graded_qr(self) -> tuple[Floats, Floats]:
+        # Householder steps keep small rows accurate if large ones come first.
+        order = np.argsort(-self.std)
+        basis, triangle = np.linalg.qr(self.mixing[order])
+        return basis[np.argsort(order)], np.diag(triangle)
+
+    @property
+    def principal_axes(self) -> Floats:
+        """The columns of `mixing`, made orthonormal."""
+        basis, diagonal = self._graded_qr()
+        return basis * np.sign(diagonal)
+
     @property
     def log_volume(self) -> float:
         """The log-volume, in the units of x, of a unit cube in white coordinates."""
@@ -42,8 +54,7 @@ class Whitening:
             standardised = self.mixing[varies] / self.std[varies, None]
             log_det = np.linalg.slogdet(standardised).logabsdet
             return float(log_det + np.log(self.std[varies]).sum())
-        triangle = np.linalg.qr(self.mixing[np.argsort(-self.std)], mode="r")
-        return float(np.log(np.abs(np.diag(triangle))).sum())
+        return float(np.log(np.abs(self._graded_qr()[1])).sum())
 
 
 def reciprocal(std: Floats) -> Floats:
@@ -68,15 +79,6 @@ def affine_map(mean: Floats, filters: Floats, dtype: str) -> Callable[[Array], A
     return kernel
 
 
-def _rounding_noise(moments: Moments) -> Floats:
-    """Bound the variance that rounding adds to each standardised feature."""
-    stored = np.abs(moments.mean) * reciprocal(moments.std)
-    # Earlier arithmetic, such as removing a row's mean, may have rounded at a
-    # magnitude that no longer shows, and by the same error in every feature.
-    hidden = min(100 * np.sqrt(len(stored)), 2e-3 / moments.eps)
-    return (moments.eps * np.maximum(stored, hidden)) ** 2
-
-
 def _floor(values: Floats) -> float:
     return float(max(_EIGENVALUE_FLOOR, len(values) * 2.0**-52) * values[-1])
 
@@ -93,7 +95,7 @@ def whiten_standardised(moments: Moments) -> Whitening:
     else:
         values, vectors = np.linalg.eigh(moments.spread * inverse * inverse[:, None])
         axes = vectors.T
-    kept = values > np.maximum(_floor(values), axes**2 @ _rounding_noise(moments))
+    kept = values > np.maximum(_floor(values), axes**2 @ moments.rounding_noise)
     roots, axes = np.sqrt(values[kept]), axes[kept]
     components, mixing = axes * inverse / roots[:, None], (axes * std).T * roots
     return Whitening(moments.mean, std, components, mixing, axes)
@@ -103,7 +105,7 @@ def _whiten_full_rank(moments: Moments) -> Whitening | None:
     """Whiten with one decomposition, if the covariance is plainly of full rank."""
     std = moments.std
     values, vectors = np.linalg.eigh(moments.spread)
-    noise = np.max(_rounding_noise(moments) * std**2)
+    noise = np.max(moments.rounding_noise * std**2)
     if values[0] <= max(noise, _floor(values) * (std.max() / std.min()) ** 4):
         return None
     roots, vectors = np.sqrt(values[::-1]), vectors[:, ::-1]
@@ -122,7 +124,6 @@ def whiten(moments: Moments) -> Whitening:
         if alike:
             turn = np.linalg.eigh(white.mixing.T @ white.mixing).eigenvectors.T[::-1]
         else:
-            # Householder steps keep small rows accurate if large ones come first.
             turn = np.linalg.svd(white.mixing[np.argsort(-std)], full_matrices=False).Vh
         white = replace(
             white, components=turn @ white.components, mixing=white.mixing @ turn.T
