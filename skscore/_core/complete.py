@@ -90,7 +90,7 @@ class _Problem:
         # Small fits are cheap to finish. And where many sources depend on one
         # another, the loss has many minima that are as good.
         goal = 0.2 * min(n_rows * rank / 1e6, 1)
-        return max(0.02, goal, 0.5 * min(rank / 32, 1) ** 2 if self.misfit else 0)
+        return max(0.02, goal, 0.5 * min(rank / 32, 1) if self.misfit else 0)
 
     def is_stale(self, start: Experts, experts: Experts, blocks: Blocks) -> bool:
         """Say whether the sources have changed enough to learn their shapes again."""
@@ -187,7 +187,7 @@ class _Search:
             eps=float(np.finfo(rows.dtype).eps),
             memory=self.memory,
         )
-        before = np.nan
+        first = before = np.nan
         for index, (experts, (loss, gradient)) in enumerate(iterates):
             # Scaled like this, sampling noise makes each square about 1 / len(rows).
             squares = np.abs(gradient * precondition(gradient)) / blocks.noise
@@ -202,7 +202,8 @@ class _Search:
                 )
                 loss, norm = loss + np.vdot(gradient, step) / 2, norm * self.ratio
             done, before = norm <= tol, norm
-            ripe = done or index >= _ROUND_LENGTH
+            first = first if index else norm
+            ripe = done or index >= _ROUND_LENGTH or (problem.misfit > 0 and norm < first / 4)
             stale = ripe and problem.is_stale(start, experts, blocks)
             converged = done and not (stale and isinstance(density, Adaptive))
             yield Progress(replace(experts, density=density), loss, norm, converged)
