@@ -1,12 +1,13 @@
 """OvercompleteICA on natural image patches."""
 
 import time
+from functools import partial
 
 import numpy as np
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.data import cut_patches
-from benchmarks.harness import duration, race, table
+from benchmarks.harness import duration, peak_bytes, race, table, timed
 from skscore import DCRemover, OvercompleteICA, Whitener
 from skscore._core.arrays import unit_rows
 from skscore._core.blocks import Rows
@@ -74,4 +75,78 @@ def gradient_descent(real):
         row(name, span, np.median(nearest), nearest.max())
 
 
-PARTS = [gradient_descent]
+def adam(train, test, n_filters, rate, n_epochs):
+    """Return the seconds that PyTorch's minibatch Adam takes, and its held-out J."""
+    import torch
+
+    def loss(batch):
+        filters = torch.nn.functional.normalize(raw, dim=1)
+        weights, tanh = log_weights.exp(), torch.tanh(batch @ filters.T)
+        psi = tanh @ (weights[:, None] * filters)
+        return (tanh.square().mean(0) - 1) @ weights + psi.square().sum() / (
+            2 * len(batch)
+        )
+
+    torch.manual_seed(0)
+    train, (n_rows, rank) = torch.from_numpy(train), train.shape
+    raw = torch.nn.Parameter(torch.randn(n_filters, rank) / rank**0.5)
+    log_weights = torch.nn.Parameter(
+        torch.full((n_filters,), np.log(3 * rank / n_filters))
+    )
+    optimiser = torch.optim.Adam([raw, log_weights], lr=rate, fused=True)
+    n_steps = n_epochs * -(-n_rows // 1024)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, n_steps)
+    start = time.perf_counter()
+    for _ in range(n_epochs):
+        for rows in torch.randperm(n_rows).split(1024):
+            optimiser.zero_grad()
+            loss(train[rows]).backward()
+            optimiser.step()
+            schedule.step()
+    seconds = time.perf_counter() - start
+    with torch.no_grad():
+        return seconds, float(
+            np.mean([loss(part) for part in torch.from_numpy(test).split(5000)])
+        )
+
+
+def pytorch(real):
+    """Adam's step decays to zero over its run, so each length is a run of its own."""
+    row = table(
+        "The default fit beside PyTorch's Adam",
+        *["patches, filters", "skscore", "held-out J", "Adam's runs (epochs: J)"],
+        *["times Adam's speed", "a pass's share of GEMM peak"],
+    )
+    square = np.ones((2000, 2000), dtype=np.float32)
+    peak = 2 * 2000**3 / race(lambda: square @ square)[0]
+    for side, n_filters, rate in [(8, 200, 0.05), (12, 400, 0.03), (16, 1024, 0.02)]:
+        train, test = white_patches(real, side)
+        model = OvercompleteICA(n_filters, random_state=0)
+        (seconds,) = race(partial(model.fit, train))
+        goal, runs = score_matching_loss(model, test), []
+        ones = np.ones(n_filters)
+        experts = Experts(model.components_, ones, model.weights_, LogCosh())
+        (one_pass,) = race(partial(score_matching, Rows(train, "float32"), experts))
+        epochs = 20
+        while True:
+            spent, loss = adam(train, test, n_filters, rate, epochs)
+            runs.append(f"{epochs}: {loss:.2f}")
+            if loss <= goal or spent > 4 * seconds:
+                break
+            epochs *= 2
+        row(
+            *[f"{side}×{side}, {n_filters}", duration(seconds), goal, ", ".join(runs)],
+            f"{'over ' * (loss > goal)}{spent / seconds:.1f}",
+            f"{10 * train.size * n_filters / one_pass / peak:.0%}",
+        )
+
+
+def memory(real):
+    patches = DCRemover().fit_transform(cut_patches(real.images(), 16, 10**6))
+    model = OvercompleteICA(1024, random_state=0)
+    seconds, peak = timed(lambda: peak_bytes(lambda: model.fit(patches)))
+    row = table("A million 16×16 patches, 1024 filters", "time", "GB beyond the input")
+    row(duration(seconds), peak / 1e9)
+
+
+PARTS = [gradient_descent, pytorch, memory]

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from skscore._core.arrays import Array, Floats, as_float, centre, like, namespace
 from skscore._core.blocks import sum_blocks
+from skscore._core.denoising import denoiser
 from skscore._core.experts import (
     Product,
     log_density,
     row_losses,
     score_function,
 )
+from skscore._core.threads import cores
 from skscore._core.whitening import Whitening, reciprocal
 from skscore._fitting import Attributes
 from skscore._linear import LinearTransformer
@@ -49,6 +51,10 @@ class DensityModel(LinearTransformer):
     @abstractmethod
     def _draw(self, n_samples: int, rng: np.random.Generator) -> Floats:
         """Return centred draws from the model."""
+
+    @abstractmethod
+    def _covariance_root(self) -> Floats:
+        """Return a matrix B for which the data's covariance is BBᵀ."""
 
     @staticmethod
     def _subspace_attributes(white: Whitening, eps: float) -> Attributes:
@@ -144,6 +150,10 @@ class DensityModel(LinearTransformer):
             lambda centred: row_losses(as_float(centred, "float64"), product, units), X
         )
 
+    def _log_partition(self, rng: np.random.Generator) -> tuple[float, float]:
+        """Return the constant that `score_samples` lacks, and its standard error."""
+        return 0.0, 0.0
+
     def _average(
         self, function: Callable[[Array], Array], X: Array, weight: Floats | None = None
     ) -> float:
@@ -158,6 +168,37 @@ class DensityModel(LinearTransformer):
         weights = () if weight is None else (weight,)
         (total,) = sum_blocks(kernel, X, *weights, width=self._n_features_out)
         return float(total / (X.shape[0] if weight is None else weight.sum()))
+
+    def denoise(self, X: ArrayLike, noise_std: float) -> Array:
+        """Estimate the clean rows behind `X`, with the model as their prior.
+
+        This is the posterior mean: exact for the Gaussian, and for the ICAs a
+        variational approximation. Directions outside the model's subspace, such
+        as the mean of a patch, pass through.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The noisy data.
+        noise_std : float
+            The deviation of the noise, which is white and Gaussian in the
+            coordinates of `X`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The denoised rows.
+        """
+        X = check_new_data(self, X)
+        check_number("noise_std", noise_std, Real, 0)
+        mean, rank = self._linear_map()[0], len(self._reference)
+        if noise_std == 0 or rank == 0:
+            return map_rows(self, X, lambda block: block)
+        with cores.for_algebra(len(mean)):
+            kernel = denoiser(
+                mean, self._covariance_root(), rank, self._product(), noise_std
+            )
+            return map_rows(self, X, kernel, self._n_features_out)
 
     def sample(self, n_samples: int = 1, random_state: RandomState = None) -> Array:
         """Draw rows from the model.

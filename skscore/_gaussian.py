@@ -147,5 +147,8 @@ class ScoreMatchingGaussian(DensityModel):
     def _product(self) -> Product:
         return [Experts.gaussian(self._filters)]
 
+    def _covariance_root(self) -> Floats:
+        return self._mixing
+
     def _draw(self, n_samples: int, rng: np.random.Generator) -> Floats:
         return rng.standard_normal((n_samples, self.n_features_in_)) @ self._mixing.T

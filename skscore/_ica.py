@@ -18,7 +18,7 @@ from skscore._fitting import Attributes, public
 from skscore._ica_base import BaseICA, Coordinates
 from skscore._linear import limit_to_rank
 from skscore._validation import RandomState, check_choice, make_generator
-from skscore.densities import Adaptive, Density, LogCosh, Logistic
+from skscore.densities import Adaptive, Density, LogCosh, Logistic, StudentT
 
 
 @public
@@ -33,10 +33,13 @@ class ScoreMatchingICA(BaseICA):
     ----------
     n_components : int, default=None
         The number of sources. None takes the rank of the data.
-    density : {"logistic", "logcosh"} or Density, default="logistic"
-        The sources' log-density G; see :mod:`skscore.densities`.
+    density : str or Density, default="adaptive"
+        The sources' log-density G. "adaptive" learns a shape for each source.
+        "logistic", "logcosh" and "student_t" are fixed shapes with heavy tails,
+        which cannot separate light-tailed sources. See :mod:`skscore.densities`.
     objective : {"score_matching", "likelihood"}, default="score_matching"
-        What the unmixing matrix optimises.
+        What the unmixing matrix optimises. Learnt densities always come from
+        score matching.
     whiten : bool, default=True
         Whether score matching is done on whitened data, which makes the fit
         independent of units. False minimises the paper's objective in the
@@ -44,8 +47,8 @@ class ScoreMatchingICA(BaseICA):
     max_iter : int, default=1000
         The most iterations to take.
     tol : float, default=None
-        The fit stops when no component's preconditioned gradient is larger.
-        None takes a small share of its sampling error.
+        The fit stops when the root mean square of the preconditioned gradient
+        is no larger. None takes a small share of its sampling error.
     w_init : array-like of shape (n_components, n_features), default=None
         Filters to start from, in the coordinates of `components_`.
     warm_start : bool, default=False
@@ -98,6 +101,7 @@ class ScoreMatchingICA(BaseICA):
         "adaptive": Adaptive,
         "logistic": Logistic,
         "logcosh": LogCosh,
+        "student_t": StudentT,
     }
 
     def __init__(
@@ -145,13 +149,19 @@ class ScoreMatchingICA(BaseICA):
             stretch = ones if self.whiten else coordinates.white.variances**-0.5
             objective = ScoreMatching(np.diag(ones), np.diag(stretch[:n_components]))
 
-        filters = self._given_filters(coordinates, n_components)
-        if filters is not None and self._is_warm():
+        if self._is_warm():
+            filters = (
+                self._last_filters(coordinates, n_components) * self.scales_[:, None]
+            )
             scales, size = np.linalg.norm(filters, axis=1), None
         else:
-            if filters is None:
+            if self.w_init is None:
                 rng = make_generator(self.random_state)
                 filters = rng.standard_normal((n_components, n_components))
+            else:
+                filters = self._in_coordinates(
+                    "w_init", self.w_init, coordinates, n_components
+                )
             filters, size = separate_roughly(rows, unit_rows(filters))
             scales = ones
         start = Experts(unit_rows(filters), scales, ones, density)
@@ -162,12 +172,14 @@ class ScoreMatchingICA(BaseICA):
     def _weights(self) -> Floats:
         return np.ones(len(self.scales_))
 
-    def _expert_attributes(self, experts: Experts, log_volume: float) -> Attributes:
+    def _expert_attributes(
+        self, experts: Experts, coordinates: Coordinates
+    ) -> Attributes:
+        log_volume = coordinates.log_volume
         log_volume -= np.linalg.slogdet(experts.filters).logabsdet
         log_volume += log_normalisers(experts.density, experts.weights).sum()
         return {"_log_constant": -float(log_volume)}
 
-    def _draw_sources(self, n_samples: int, rng: np.random.Generator) -> Floats:
-        return (
-            draw_sources(self.density_, self._weights(), n_samples, rng) / self.scales_
-        )
+    def _draw_experts(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        sources = draw_sources(self.density_, self._weights(), n_samples, rng)
+        return sources @ (self.mixing_ / self.scales_).T

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
+from math import log, pi
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -26,6 +27,7 @@ from skscore._fitting import (
     fit_method,
     run_solver,
 )
+from skscore._linear import keep_moments
 from skscore._validation import (
     check_choice,
     check_data,
@@ -33,7 +35,7 @@ from skscore._validation import (
     check_variance,
     checked_moments,
 )
-from skscore.densities import Density
+from skscore.densities import Adaptive, Density, WidthMixture
 
 # Gradients summed in float32 are too coarse for a tolerance below this.
 _FLOAT32_TOL = 1e-5
@@ -53,6 +55,12 @@ class Coordinates:
     @property
     def decoder(self) -> Floats:
         return self.white.mixing[:, : len(self.spread)] / self.spread
+
+    @property
+    def log_volume(self) -> float:
+        """What the units of X and the dropped directions add to a log normaliser."""
+        n_dropped = self.white.rank - len(self.spread)
+        return self.white.log_volume + n_dropped / 2 * log(2 * pi)
 
     def rows(self, X: Array, dtype: str) -> Rows:
         """Return `X` in these coordinates."""
@@ -93,6 +101,7 @@ class BaseICA(DensityModel):
     """Filters with one expert each, and Gaussians for the directions left over."""
 
     _densities: ClassVar[dict[str, type[Density]]]
+    _white_mixing: Floats
     _gaussian_filters: Floats
     _gaussian_mixing: Floats
     mean_: Floats
@@ -120,7 +129,9 @@ class BaseICA(DensityModel):
         """Return the paper's α."""
 
     @abstractmethod
-    def _expert_attributes(self, experts: Experts, log_volume: float) -> Attributes:
+    def _expert_attributes(
+        self, experts: Experts, coordinates: Coordinates
+    ) -> Attributes:
         """Return the fitted attributes that only this model has."""
 
     @fit_method
@@ -144,16 +155,19 @@ class BaseICA(DensityModel):
             data = check_data(self, X, reset=not self._is_warm(), min_samples=2)
             with cores.borrow():
                 moments = checked_moments(self, data)
+                keep_moments(self, moments)
                 white = whiten(moments)
                 check_variance(white.rank)
-                n_components = self._count_components(white.rank)
-                spread = self._spread(white.variances[:n_components])
-                coordinates = Coordinates(white, spread)
+                n_components, coordinates = self._coordinates(white)
                 rows = coordinates.rows(data, self._pass_dtype())
                 solver = self._solve(rows, coordinates, n_components)
                 attributes = partial(self._attributes, coordinates, moments.eps)
                 self._store(run_solver(self, context, solver, attributes, X, y))
         return self
+
+    def _coordinates(self, white: Whitening) -> tuple[int, Coordinates]:
+        count = self._count_components(white.rank)
+        return count, Coordinates(white, self._spread(white.variances[:count]))
 
     def _check_parameters(self) -> None:
         check_iteration_parameters(self)
@@ -163,7 +177,12 @@ class BaseICA(DensityModel):
             check_number("n_components", self.n_components, Integral, 1, MAX_SIDE)
         if not isinstance(self.density, Density):
             check_choice("density", self.density, self._densities)
-        elif type(self.density) not in self._densities.values():
+        elif isinstance(self.density, Adaptive | WidthMixture):
+            if type(self.density) is not self._densities["adaptive"]:
+                raise ValueError(
+                    f'{type(self).__name__} cannot learn {self.density!r}; use "adaptive".'
+                )
+        else:
             _check_density(self.density)
 
     def _is_warm(self) -> bool:
@@ -178,15 +197,15 @@ class BaseICA(DensityModel):
             return deepcopy(self.density)
         return self._densities[self.density]()
 
-    def _given_filters(self, coordinates: Coordinates, count: int) -> Floats | None:
-        """Return the filters of a warm start or of `w_init`, in `coordinates`."""
-        if self._is_warm():
-            name, filters = "The last fit's components_", self.components_
-            filters = filters * self.scales_[:, None]
-        elif self.w_init is not None:
-            name, filters = "w_init", check_array(self.w_init, input_name="w_init")
-        else:
-            return None
+    def _last_filters(self, coordinates: Coordinates, count: int) -> Floats:
+        name = "The last fit's components_"
+        return self._in_coordinates(name, self.components_, coordinates, count)
+
+    def _in_coordinates(
+        self, name: str, given: ArrayLike, coordinates: Coordinates, count: int
+    ) -> Floats:
+        """Check filters that apply to X, and return them in `coordinates`."""
+        filters = check_array(given, input_name=name)
         if filters.shape != (count, self.n_features_in_):
             raise ValueError(
                 f"{name} must have shape (n_components, n_features) = "
@@ -209,7 +228,11 @@ class BaseICA(DensityModel):
         deviations = np.linalg.norm(filters, axis=1)
         filters /= deviations[:, None]
         square = len(filters) == rank
-        inverse = np.linalg.inv(filters) if square else np.linalg.pinv(filters)
+        if square:
+            inverse = np.linalg.inv(filters)
+        else:
+            basis, triangle = np.linalg.qr(filters)
+            inverse = np.linalg.solve(triangle, basis.T)
         mixing = white.mixing[:, :rank] @ inverse
 
         signs = leading_signs(mixing)
@@ -218,8 +241,6 @@ class BaseICA(DensityModel):
             experts, directions=filters, scales=experts.scales * deviations
         )
         experts = _arranged(experts, order, signs)
-        n_gaussian = white.rank - rank
-        log_volume = white.log_volume + n_gaussian / 2 * np.log(2 * np.pi)
         return {
             "mean_": white.mean,
             "components_": experts.directions @ white.components[:rank],
@@ -227,10 +248,11 @@ class BaseICA(DensityModel):
             "n_components_": len(order),
             "density_": experts.density,
             "scales_": experts.scales,
+            "_white_mixing": white.mixing[:, :rank].copy(),
             "_gaussian_filters": white.components[rank:].copy(),
             "_gaussian_mixing": white.mixing[:, rank:].copy(),
             **self._subspace_attributes(white, eps),
-            **self._expert_attributes(experts, float(log_volume)),
+            **self._expert_attributes(experts, coordinates),
         }
 
     def _linear_map(self) -> tuple[Floats, Floats, Floats]:
@@ -244,14 +266,17 @@ class BaseICA(DensityModel):
             return [experts]
         return [experts, Experts.gaussian(self._gaussian_filters)]
 
+    def _covariance_root(self) -> Floats:
+        return np.hstack([self._white_mixing, self._gaussian_mixing])
+
     def _draw(self, n_samples: int, rng: np.random.Generator) -> Floats:
-        draws = self._draw_sources(n_samples, rng) @ self.mixing_.T
-        if n_gaussian := len(self._gaussian_filters):
-            draws += (
-                rng.standard_normal((n_samples, n_gaussian)) @ self._gaussian_mixing.T
-            )
-        return draws
+        return self._draw_experts(n_samples, rng) + self._draw_gaussian(n_samples, rng)
+
+    def _draw_gaussian(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Return centred draws in the directions that no expert covers."""
+        mixing = self._gaussian_mixing
+        return rng.standard_normal((n_samples, mixing.shape[1])) @ mixing.T
 
     @abstractmethod
-    def _draw_sources(self, n_samples: int, rng: np.random.Generator) -> Floats:
-        """Return draws of what `transform` gives."""
+    def _draw_experts(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        """Return centred draws in the directions that the experts cover."""

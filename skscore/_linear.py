@@ -103,6 +103,11 @@ class LinearTransformer(Transformer):
         return len(self._linear_map()[1])
 
 
+def keep_moments(estimator: Any, moments: Moments) -> None:
+    """Store moments as plain arrays and numbers, which any later release can load."""
+    estimator._moments = {f.name: getattr(moments, f.name) for f in fields(moments)}
+
+
 def update_moments(
     estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None, *, stream: bool
 ) -> tuple[Array, Moments]:
@@ -114,7 +119,7 @@ def update_moments(
     moments = checked_moments(estimator, X, sample_weight)
     if resume:
         moments = merge_moments(Moments(**estimator._moments), moments)
-    estimator._moments = {f.name: getattr(moments, f.name) for f in fields(moments)}
+    keep_moments(estimator, moments)
     return X, moments
 
 

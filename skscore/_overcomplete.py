@@ -1,7 +1,7 @@
 """Overcomplete independent component analysis, section 3.3 of the paper."""
 
 from collections.abc import Iterator
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,16 +9,22 @@ from numpy.typing import ArrayLike
 from skscore._core.arrays import Floats, unit_rows
 from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
+from skscore._core.frame import learns_widths
 from skscore._core.overcomplete import (
+    continue_stream,
     initial_experts,
     random_directions,
     solve_overcomplete,
 )
+from skscore._core.sampling import draw, log_normaliser
 from skscore._core.solvers import Progress
-from skscore._fitting import Attributes, public
+from skscore._core.threads import cores
+from skscore._core.whitening import whiten
+from skscore._fitting import Attributes, fit_method, public
 from skscore._ica_base import BaseICA, Coordinates
+from skscore._linear import update_moments
 from skscore._validation import RandomState, make_generator
-from skscore.densities import Density, LogCosh, Logistic
+from skscore.densities import Density, LogCosh, Logistic, StudentT, WidthMixture
 
 
 @public
@@ -35,9 +41,11 @@ class OvercompleteICA(BaseICA):
         The number of filters. None takes twice the rank of the data. With fewer
         than the rank, the other principal directions stay in the density as
         Gaussians.
-    density : {"logcosh", "logistic"} or Density, default="logcosh"
-        The experts' log-density G; see :mod:`skscore.densities`. The default is
-        the paper's equation (11): unit-norm filters of one width.
+    density : str or Density, default="logcosh"
+        The experts' log-density G. "logcosh" is the paper's equation (11):
+        unit-norm filters of one width, as also with "logistic". "student_t"
+        learns a width for each expert, and "adaptive" a mixture of widths; both
+        model images far better. See :mod:`skscore.densities`.
     whiten : bool, default=True
         Whether the data is whitened first, which makes the fit independent of
         units. False minimises the paper's objective in the coordinates given.
@@ -74,6 +82,8 @@ class OvercompleteICA(BaseICA):
         The G of each expert.
     scales_ : ndarray of shape (n_components_,)
         What each response is multiplied by before G.
+    n_samples_seen_ : int
+        The number of rows seen by `fit` and by `partial_fit` since.
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
@@ -100,8 +110,12 @@ class OvercompleteICA(BaseICA):
     _densities: ClassVar[dict[str, type[Density]]] = {
         "logcosh": LogCosh,
         "logistic": Logistic,
+        "student_t": StudentT,
+        "adaptive": WidthMixture,
     }
     weights_: Floats
+    n_samples_seen_: int
+    _log_volume: float
 
     def __init__(
         self,
@@ -126,6 +140,75 @@ class OvercompleteICA(BaseICA):
         self.random_state = random_state
         self.verbose = verbose
 
+    @fit_method
+    def partial_fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Learn from one more chunk of a stream, in a single pass over it.
+
+        The whitening follows all rows seen so far, and the steps shorten as they
+        add up. Chunks should be in random order; about a thousand rows each or
+        more is the fastest.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            One or more rows.
+        y : ignored
+            Present for pipelines.
+
+        Returns
+        -------
+        self
+            The fitted model.
+        """
+        self._check_parameters()
+        with self._task(X, y), cores.borrow():
+            data, moments = update_moments(self, X, None, stream=True)
+            count, coordinates = self._coordinates(whiten(moments))
+            n_seen, losses = int(moments.weight), getattr(self, "loss_curve_", [])
+            # An integer seed would otherwise repeat its draws on every call.
+            seed = make_generator(self.random_state).integers(2**63)
+            rng = np.random.default_rng([seed, n_seen])
+            experts, loss = Experts.gaussian(np.empty((0, 0))), 0.0
+            if len(coordinates.spread):
+                rows = coordinates.rows(data, self._pass_dtype()).cached()
+                experts = self._resume(rows, coordinates, count, rng)
+                experts, loss = continue_stream(rows, experts, n_seen - len(rows), rng)
+            self._store(self._attributes(coordinates, moments.eps, experts))
+            self.loss_curve_ = np.append(losses, loss)
+            self.n_iter_, self.converged_ = len(self.loss_curve_), False
+        return self
+
+    def _resume(
+        self, rows: Rows, coordinates: Coordinates, count: int, rng: np.random.Generator
+    ) -> Experts:
+        """Return the experts that a stream goes on from."""
+        if getattr(self, "n_components_", 0) != count:
+            return self._start(rows, coordinates, count, rng)
+        filters = self.components_ @ coordinates.decoder
+        if self._white_mixing.shape[1] != len(coordinates.spread):
+            # The stream has shown new directions, which no filter covers yet.
+            filters = unit_rows(filters) + random_directions(*filters.shape, rng)
+        return self._fitted_experts(filters)
+
+    def _fitted_experts(self, filters: Floats) -> Experts:
+        """Return the last fit's experts, given `components_` in new coordinates."""
+        density, scales = self.density_, np.ones(len(filters))
+        if type(density) is not type(self._new_density()):
+            raise ValueError("density has changed since the last fit; start a new one.")
+        if learns_widths(density):
+            scales = self.scales_ * np.linalg.norm(filters, axis=1)
+        directions = unit_rows(filters) * np.sign(self.scales_)[:, None]
+        return Experts(directions, scales, self.weights_, density)
+
+    def _start(
+        self, rows: Rows, coordinates: Coordinates, count: int, rng: np.random.Generator
+    ) -> Experts:
+        if self.w_init is None:
+            filters = random_directions(count, len(coordinates.spread), rng)
+        else:
+            filters = self._in_coordinates("w_init", self.w_init, coordinates, count)
+        return initial_experts(rows, unit_rows(filters), self._new_density())
+
     def _count_components(self, rank: int) -> int:
         return self.n_components or 2 * rank
 
@@ -135,24 +218,36 @@ class OvercompleteICA(BaseICA):
     def _solve(
         self, rows: Rows, coordinates: Coordinates, n_components: int
     ) -> Iterator[Progress[Experts]]:
-        rows, density = rows.cached(), self._new_density()
-        rng = make_generator(self.random_state)
-        filters = self._given_filters(coordinates, n_components)
-        if filters is not None and self._is_warm():
-            start = Experts(
-                unit_rows(filters), np.ones(n_components), self.weights_, density
-            )
+        rows = rows.cached()
+        if self._is_warm():
+            start = self._fitted_experts(self._last_filters(coordinates, n_components))
             return solve_overcomplete(rows, start, self.tol, None)
-        if filters is None:
-            filters = random_directions(n_components, len(coordinates.spread), rng)
-        start = initial_experts(rows, unit_rows(filters), density)
+        rng = make_generator(self.random_state)
+        start = self._start(rows, coordinates, n_components, rng)
         return solve_overcomplete(rows, start, self.tol, rng)
 
     def _weights(self) -> Floats:
         return self.weights_
 
-    def _expert_attributes(self, experts: Experts, log_volume: float) -> Attributes:
-        return {"weights_": experts.weights, "_log_constant": 0.0}
+    def _expert_attributes(
+        self, experts: Experts, coordinates: Coordinates
+    ) -> Attributes:
+        return {
+            "weights_": experts.weights,
+            "n_samples_seen_": int(self._moments["weight"]),
+            "_log_volume": coordinates.log_volume,
+            "_log_constant": 0.0,
+        }
 
-    def _draw_sources(self, n_samples: int, rng: np.random.Generator) -> Floats:
-        raise NotImplementedError
+    def _white_experts(self) -> Experts:
+        directions = self.components_ @ self._white_mixing
+        return Experts(directions, self.scales_, self.weights_, self.density_)
+
+    def _draw_experts(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        with cores.borrow():
+            return draw(self._white_experts(), n_samples, rng) @ self._white_mixing.T
+
+    def _log_partition(self, rng: np.random.Generator) -> tuple[float, float]:
+        with cores.borrow():
+            value, error = log_normaliser(self._white_experts(), rng)
+        return value + self._log_volume, error

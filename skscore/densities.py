@@ -12,7 +12,7 @@ import numpy as np
 from skscore._core.arrays import Array, Floats, like, namespace
 from skscore._core.polynomials import LINE, ONE, derivative_table, log_cosh, tanh_terms
 
-__all__ = ["Adaptive", "Density", "LogCosh", "Logistic"]
+__all__ = ["Adaptive", "Density", "LogCosh", "Logistic", "StudentT", "WidthMixture"]
 
 
 class Density(ABC):
@@ -36,6 +36,9 @@ class Density(ABC):
     >>> ScoreMatchingICA(density=Quartic(), random_state=0).fit(X).converged_
     True
     """
+
+    # Whether exp(G) is a mixture of zero-mean Gaussians, which is cheaper to denoise.
+    _mixes_gaussians = False
 
     @abstractmethod
     def log_density(self, s: Array) -> Array:
@@ -64,6 +67,8 @@ class Density(ABC):
 
 class _Fused(Density):
     """A density whose `evaluate` computes only what is asked for."""
+
+    _mixes_gaussians = True
 
     def log_density(self, s: Array) -> Array:
         """Return G(s)."""
@@ -148,6 +153,7 @@ class Adaptive(_Fused):
     True
     """
 
+    _mixes_gaussians = False
     location_: Floats
     coefficients_: Floats
 
@@ -169,3 +175,82 @@ class Adaptive(_Fused):
         selected.location_ = (self.location_ * signs)[order]
         selected.coefficients_ = (self.coefficients_ * flips)[order]
         return selected
+
+
+class StudentT(_Fused):
+    """Student's t with 3 degrees of freedom: G(s) = −2 log(1 + s²/3).
+
+    Its tails are heavier than any exponential, as are those of filtered images
+    and of sound. Both estimators learn its width for each component.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skscore.densities import StudentT
+    >>> StudentT().log_density(np.array([1.0, 3.0])).round(3)
+    array([-0.575, -2.773])
+    """
+
+    def evaluate(self, s: Array, *orders: int) -> list[Array]:
+        """Return the derivatives of the given orders, where order 0 is G itself."""
+        spread = s * s
+        spread += 3
+        terms = {}
+        if 0 in orders:
+            terms[0] = -2 * namespace(s).log(spread / 3)
+        if any(orders):
+            weight = -4 / spread
+            terms[1] = weight * s
+        if max(orders) >= 2:
+            squared = terms[1] * terms[1]
+            terms[2] = 0.5 * squared
+            terms[2] += weight
+        if 3 in orders:
+            terms[3] = 0.5 * weight
+            terms[3] += terms[2]
+            terms[3] *= terms[1]
+        return [terms[order] for order in orders]
+
+
+class WidthMixture(_Fused):
+    """A non-negative mixture of :class:`StudentT` log-densities of three widths.
+
+    This is what ``density="adaptive"`` learns in :class:`~skscore.OvercompleteICA`:
+    G_k(s) = Σ_b ``shares_[k, b]`` StudentT(``rates[b]`` s).
+
+    Attributes
+    ----------
+    shares_ : ndarray of shape (n_components, 3)
+        Positive shares, which add up to 1 for each component.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skscore import OvercompleteICA
+    >>> X = np.random.default_rng(0).laplace(size=(1000, 2))
+    >>> model = OvercompleteICA(density="adaptive", random_state=0).fit(X)
+    >>> model.density_.shares_.sum(axis=1).round(6)
+    array([1., 1., 1., 1.])
+    """
+
+    rates = (1 / 16, 1 / 4, 1.0)
+    shares_: Floats
+
+    def evaluate(self, s: Array, *orders: int) -> list[Array]:
+        """Return the derivatives of the given orders, where order 0 is G itself."""
+        totals = [0] * len(orders)
+        for rate, shares in zip(self.rates, self.shares_.T, strict=True):
+            terms = StudentT().evaluate(rate * s, *orders)
+            for index, (order, term) in enumerate(zip(orders, terms, strict=True)):
+                term *= like(shares * rate**order, s)
+                totals[index] += term
+        return totals
+
+    @classmethod
+    def _with(cls, shares: Floats) -> "WidthMixture":
+        mixture = cls()
+        mixture.shares_ = shares / shares.sum(axis=1, keepdims=True)
+        return mixture
+
+    def _select(self, order: Array, signs: Floats) -> Density:
+        return self._with(self.shares_[order])

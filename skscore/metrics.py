@@ -1,23 +1,40 @@
 """Measures of fit and of separation."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
+from sklearn.utils.validation import check_is_fitted
 
-__all__ = ["amari_distance", "score_matching_loss"]
+from skscore._base import DensityModel
+from skscore._validation import RandomState, make_generator
+
+__all__ = ["amari_distance", "log_partition", "score_matching_loss"]
 
 
-def _last_step(estimator: BaseEstimator, X: Any) -> tuple[Any, Any]:
-    """Return the model at the end of any pipelines, and its input."""
+class LogPartition(NamedTuple):
+    """An estimate of a log normalising constant."""
+
+    value: float
+    standard_error: float
+
+
+def _split(estimator: BaseEstimator) -> tuple[list[Pipeline], DensityModel]:
+    """Return the model at the end of any pipelines, after the steps before it."""
+    before = []
     while isinstance(estimator, Pipeline):
-        if len(estimator) > 1:
-            X = estimator[:-1].transform(X)
+        before += [estimator[:-1]] * (len(estimator) > 1)
         estimator = estimator[-1]
-    return estimator, X
+    if not isinstance(estimator, DensityModel):
+        raise TypeError(
+            "Expected a skscore density model, or a Pipeline that ends in one; got "
+            f"{type(estimator).__name__}."
+        )
+    check_is_fitted(estimator)
+    return before, estimator
 
 
 def score_matching_loss(estimator: BaseEstimator, X: ArrayLike) -> float:
@@ -48,13 +65,51 @@ def score_matching_loss(estimator: BaseEstimator, X: ArrayLike) -> float:
     >>> score_matching_loss(ScoreMatchingGaussian().fit(X), X)
     -0.5
     """
-    model, X = _last_step(estimator, X)
-    if not hasattr(model, "_loss"):
-        raise TypeError(
-            f"Expected a skscore density model, or a Pipeline that ends in one; got "
-            f"{type(model).__name__}."
-        )
+    before, model = _split(estimator)
+    for steps in before:
+        X = steps.transform(X)
     return model._loss(X)
+
+
+def log_partition(
+    estimator: BaseEstimator, random_state: RandomState = None
+) -> LogPartition:
+    """Estimate the constant that ``score_samples`` lacks.
+
+    ``score_samples(X) - value`` is the normalised log-density, so that all models
+    compare in nats. For :class:`~skscore.OvercompleteICA` this runs annealed
+    importance sampling, which takes some seconds. The other models are
+    normalised already, and give zero.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        A fitted skscore model, or a pipeline that ends in one.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the chains.
+
+    Returns
+    -------
+    value : float
+        The log of the integral of ``exp(score_samples)``.
+    standard_error : float
+        Its standard error over the chains. One above about 0.5 means that a few
+        chains carry all the weight, and that `value` is probably too low.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skscore import OvercompleteICA
+    >>> from skscore.metrics import log_partition
+    >>> X = np.random.default_rng(0).logistic(size=(2000, 2))
+    >>> model = OvercompleteICA(random_state=0).fit(X)
+    >>> value, standard_error = log_partition(model, random_state=0)
+    >>> print(f"{model.score_samples(X).mean() - value:.1f} nats")
+    -4.0 nats
+    """
+    return LogPartition(
+        *_split(estimator)[1]._log_partition(make_generator(random_state))
+    )
 
 
 def amari_distance(unmixing: ArrayLike, mixing: ArrayLike) -> float:

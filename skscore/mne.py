@@ -1,6 +1,7 @@
 """Hand a fitted ICA to MNE-Python. This needs the extra ``skscore[mne]``."""
 
 import warnings
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,37 @@ def _back_projection(steps: list[Any]) -> tuple[Floats, Floats]:
     if not np.all(error <= 1e-6 * np.abs(mixing).sum(axis=1) + 1e-12 * np.abs(mean)):
         raise ValueError("MNE can hold only a Pipeline whose steps are all linear.")
     return mean, mixing
+
+
+def _channel_scale(
+    estimator: Any, steps: list[Any], mean: Floats, mixing: Floats
+) -> Floats:
+    """Return channel units in which unmixing is least squares, as MNE assumes."""
+    size = np.abs(mixing).max()
+    scales = [np.full(len(mean), size)] + [
+        step.scale_
+        for step in steps
+        if np.shape(getattr(step, "scale_", 0)) == mean.shape
+    ]
+
+    def mismatch(rows: Floats, scale: Floats) -> float:
+        fitted = np.linalg.lstsq(mixing / scale[:, None], ((rows - mean) / scale).T)[0]
+        return float(np.abs(np.asarray(estimator.transform(rows)) - fitted.T).max())
+
+    with warnings.catch_warnings(action="ignore"):  # these rows have no names
+        anywhere = mean + np.diag(np.abs(mixing).max(axis=1))
+        scale = min(scales, key=partial(mismatch, anywhere))
+        typical = (
+            steps[-1]._draw_gaussian(8, np.random.default_rng(0)) + steps[-1].mean_
+        )
+        for step in reversed(steps[:-1]):
+            typical = np.asarray(step.inverse_transform(typical))
+        if mismatch(typical, scale) > 1e-3:
+            raise ValueError(
+                "MNE cannot hold an ICA that drops directions of data that is already "
+                "white. Set n_components on the first step that whitens."
+            )
+    return scale
 
 
 def to_mne_ica(estimator: BaseEstimator, info: Any) -> Any:
@@ -87,16 +119,11 @@ def to_mne_ica(estimator: BaseEstimator, info: Any) -> Any:
             "MNE cannot hold more components than the data has dimensions."
         )
 
-    # MNE leaves alone whatever is orthogonal to the components once the channels
-    # are scaled, so the scale must be that in which directions were dropped.
-    scalers = [step for step in steps if getattr(step, "scale_", None) is not None]
-    scale = np.full(n_channels, np.abs(mixing).max())
-    if scalers and len(scalers[0].scale_) == n_channels:
-        scale = scalers[0].scale_
+    scale = _channel_scale(estimator, steps, mean, mixing)
     # The basis is complete, or `apply` would drop what the components do not span.
     basis, spreads, turn = np.linalg.svd(mixing / scale[:, None])
 
-    ica = mne.preprocessing.ICA(n_components=size, method="imported_eeglab")
+    ica = mne.preprocessing.ICA(method="imported_eeglab")
     ica.info, ica.ch_names = info.copy(), list(info["ch_names"])
     ica.current_fit, ica.reject_ = "raw", None
     ica.n_components_, ica.n_iter_ = size, steps[-1].n_iter_

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from sklearn.datasets import load_digits
 from sklearn.decomposition import FastICA
 from sklearn.pipeline import make_pipeline
 
@@ -51,7 +52,7 @@ def test_tails_always_fall(seed):
         rng.standard_cauchy(size), rng.integers(3, size=size), rng.pareto(1, size)
     ]
     density = ScoreMatchingICA(random_state=0).fit(X).density_
-    far = density.location_ + np.array([[5.0], [1e3], [-5.0], [-1e3]])
+    far = density.location_ + np.array([[20.0], [1e9], [-20.0], [-1e9]])
     assert np.all(density.derivatives(far)[0] * [[1], [1], [-1], [-1]] < -0.05)
 
 
@@ -79,6 +80,20 @@ def test_beats_fastica_where_shape_matters(model, kind, mixing, rng):
     X = getattr(rng, kind)(size=(5000, 5)) @ mixing.T
     peer = amari_distance(FastICA(random_state=0).fit(X).components_, mixing)
     assert amari_distance(model.fit(X).components_, mixing) < peer / 1.3
+
+
+@each(COMPLETE)
+def test_nearly_discrete_data_gives_a_sane_density(model):
+    X = load_digits().data
+    gaussian = ScoreMatchingGaussian().fit(X).score_samples(X).mean()
+    assert model.set_params(n_components=20).fit(X).converged_
+    assert model.score_samples(X).mean() > gaussian - 5
+
+
+@each(COMPLETE)
+def test_a_short_sample_gives_draws_of_its_own_spread(model, rng):
+    model.fit(rng.laplace(size=(100, 10)))
+    assert_allclose(model.transform(model.sample(3000, 0)).std(axis=0), 1, atol=0.5)
 
 
 @each(COMPLETE)

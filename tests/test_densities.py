@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skscore import OvercompleteICA, ScoreMatchingICA
-from skscore.densities import Density, LogCosh, Logistic
+from skscore.densities import Density, LogCosh, Logistic, StudentT, WidthMixture
 from skscore.metrics import amari_distance, score_matching_loss
 
 
@@ -16,7 +16,11 @@ class Gumbel(Density):
         return np.exp(-s) - 1, -np.exp(-s), np.exp(-s)
 
 
-@pytest.mark.parametrize("density", [LogCosh(), Logistic()], ids=repr)
+@pytest.mark.parametrize(
+    "density",
+    [LogCosh(), Logistic(), StudentT(), WidthMixture._with(np.array([[1.0, 2, 3]]))],
+    ids=repr,
+)
 def test_derivatives_match_finite_differences(density):
     s = np.linspace(-6, 6, 41)[:, None]
     up, down = (density.evaluate(s + h, 0, 1, 2) for h in (1e-6, -1e-6))
@@ -27,6 +31,11 @@ def test_logistic_is_scipys_with_unit_variance():
     s = np.linspace(-500, 500, 1001)
     truth = stats.logistic(scale=3**0.5 / np.pi)
     assert_allclose(Logistic().log_density(s), truth.logpdf(s))
+
+
+def test_student_t_is_scipys_less_a_constant():
+    s = np.linspace(-500, 500, 1001)
+    assert np.ptp(StudentT().log_density(s) - stats.t(3).logpdf(s)) < 1e-12
 
 
 def test_the_sign_rule_leaves_a_users_skewed_density_intact(rng):

@@ -14,6 +14,7 @@ NAMES = ["Fp1", "Fp2", "F3", "F4", "C3", "C4", "O1", "O2"]
 CHAINS = [
     ScoreMatchingICA(random_state=0),
     ScoreMatchingICA(4, random_state=0),
+    make_pipeline(DCRemover(), StandardScaler(), ScoreMatchingICA(random_state=0)),
     make_pipeline(DCRemover(), Whitener(5), ScoreMatchingICA(random_state=0)),
     make_pipeline(StandardScaler(), ScoreMatchingICA(4, random_state=0)),
 ]
@@ -80,5 +81,7 @@ def test_what_mne_cannot_hold_is_refused(raw):
             make_pipeline(StandardScaler(), PowerTransformer(), ScoreMatchingICA(3)),
             raw,
         )
+    with pytest.raises(ValueError, match="first step that whitens"):
+        convert(make_pipeline(Whitener(), ScoreMatchingICA(3)), raw)
     with pytest.raises(ValueError, match="9 channels"):
         to_mne_ica(ScoreMatchingICA().fit(raw.get_data("eeg").T), raw.info)

@@ -14,6 +14,9 @@ VARIANTS = [
     ScoreMatchingICA(3, random_state=0),
     ScoreMatchingICA(density="logistic", whiten=False, random_state=0),
     ScoreMatchingICA(density="logcosh", random_state=0),
+    ScoreMatchingICA(density="student_t", random_state=0),
+    OvercompleteICA(density="student_t", random_state=0),
+    OvercompleteICA(density="adaptive", random_state=0),
     OvercompleteICA(3, random_state=0),
     OvercompleteICA(7, whiten=False, random_state=0),
 ]

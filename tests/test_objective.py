@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from skscore._core import frame
+from skscore._core.arrays import unit_rows
 from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
 from skscore._core.objective import likelihood, score_matching
-from skscore.densities import LogCosh, Logistic
+from skscore.densities import LogCosh, Logistic, StudentT, WidthMixture
 
 
 def random_experts(rng, n_filters, density):
@@ -19,29 +21,55 @@ def random_experts(rng, n_filters, density):
     )
 
 
-def assert_gradient(objective, experts, rng):
-    found = objective(experts)
-    for name, gradient in [("directions", found.filters), ("weights", found.weights)]:
-        value, step = getattr(experts, name), 1e-6 * rng.normal(size=gradient.shape)
-        up, down = (
-            objective(replace(experts, **{name: value + h})).loss for h in (step, -step)
-        )
-        assert_allclose(np.vdot(gradient, step), (up - down) / 2, rtol=1e-5)
+def assert_gradient(loss, value, gradient, rng):
+    step = 1e-6 * rng.normal(size=gradient.shape)
+    change = (loss(value + step) - loss(value - step)) / 2
+    assert_allclose(np.vdot(gradient, step), change, rtol=1e-5)
 
 
-@pytest.mark.parametrize("density", [LogCosh(), Logistic()], ids=repr)
+@pytest.mark.parametrize("density", [LogCosh(), Logistic(), StudentT()], ids=repr)
 @pytest.mark.parametrize("n_filters", [3, 8])
-@pytest.mark.parametrize("stretch", [None, np.tri(3) * [0.5, 1, 3]])
-def test_score_matching_gradient(density, n_filters, stretch, rng):
+@pytest.mark.parametrize(
+    "options", [{}, {"stretch": np.tri(3) * [0.5, 1, 3]}, {"tilt": 0.7}]
+)
+def test_score_matching_gradient(density, n_filters, options, rng):
     rows = Rows(rng.laplace(size=(200, 3)), "float64")
     experts = random_experts(rng, n_filters, density)
-    assert_gradient(lambda point: score_matching(rows, point, stretch), experts, rng)
+    found = score_matching(rows, experts, **options)
+    for name, gradient in [("directions", found.filters), ("weights", found.weights)]:
+
+        def loss(value, name=name):
+            return score_matching(
+                rows, replace(experts, **{name: value}), **options
+            ).loss
+
+        assert_gradient(loss, getattr(experts, name), gradient, rng)
 
 
 def test_likelihood_gradient(rng):
     rows = Rows(rng.laplace(size=(200, 3)), "float64")
     experts = random_experts(rng, 3, Logistic())
-    assert_gradient(lambda point: likelihood(rows, point), experts, rng)
+    assert_gradient(
+        lambda filters: likelihood(rows, replace(experts, directions=filters))[0],
+        experts.directions,
+        likelihood(rows, experts)[1],
+        rng,
+    )
+
+
+def test_gradient_in_the_steps_of_a_mixture(rng):
+    rows = Rows(rng.laplace(size=(200, 3)), "float64")
+    experts = random_experts(rng, 8, WidthMixture._with(rng.uniform(size=(8, 3))))
+    experts = replace(experts, directions=unit_rows(experts.directions))
+    balance = frame.Balance(experts)
+    balance.tilt = 0.4
+    gradient = frame.evaluate(rows, balance, experts).gradient
+    assert_gradient(
+        lambda step: frame.evaluate(rows, balance, frame.move(experts, step)).loss,
+        np.zeros_like(gradient),
+        gradient,
+        rng,
+    )
 
 
 def test_loss_is_the_papers_double_sum_across_blocks(rng):

@@ -1,9 +1,10 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
-from skscore import DCRemover, OvercompleteICA, Whitener
-from skscore.metrics import score_matching_loss
+from skscore import DCRemover, OvercompleteICA, ScoreMatchingICA, Whitener
+from skscore.metrics import log_partition, score_matching_loss
 
 
 def test_patches_give_distinct_localised_filters(patches):
@@ -32,3 +33,101 @@ def test_unwhitened_filters_have_unit_norm_in_the_given_coordinates(X):
     model = OvercompleteICA(whiten=False, random_state=0).fit(X)
     assert_allclose(model.scales_ * np.linalg.norm(model.components_, axis=1), 1)
     assert_allclose(score_matching_loss(model, X), model.loss_curve_[-1])
+
+
+def draw_from(filters, weights, n_samples, rng):
+    """Sample equation (11) by Langevin moves with a Metropolis test."""
+
+    def energy_and_drift(x):
+        y = x @ filters.T
+        drift = x - step * (np.tanh(y) * weights) @ filters
+        return np.log(np.cosh(y)) @ weights, drift
+
+    step, draws = 0.35, []
+    x = rng.normal(size=(4000, filters.shape[1]))
+    energy, drift = energy_and_drift(x)
+    for index in range(100 + 8 * n_samples // len(x)):
+        noise = rng.normal(size=x.shape)
+        new = drift + (2 * step) ** 0.5 * noise
+        new_energy, new_drift = energy_and_drift(new)
+        back = np.sum((x - new_drift) ** 2, axis=1) / (4 * step)
+        odds = energy - new_energy - back + np.sum(noise**2, axis=1) / 2
+        moved = np.log(rng.random(len(x))) < odds
+        x[moved], energy[moved], drift[moved] = (
+            new[moved],
+            new_energy[moved],
+            new_drift[moved],
+        )
+        if index >= 100 and index % 8 == 4:
+            draws.append(x.copy())
+    return np.vstack(draws)
+
+
+@pytest.mark.parametrize(("n_filters", "rank"), [(3, 2), (12, 8)])
+def test_a_known_model_is_recovered(n_filters, rank, rng):
+    if rank == 2:
+        filters = np.array([[np.cos(angle), np.sin(angle)] for angle in (0, 1, 2.1)])
+    else:
+        filters = np.linalg.qr(rng.normal(size=(n_filters, rank))).Q
+        filters /= np.linalg.norm(filters, axis=1, keepdims=True)
+    weights = rng.uniform(0.5, 1, n_filters)
+    X = draw_from(filters, weights, 320_000, rng)
+
+    def errors(rows):
+        model = OvercompleteICA(n_filters, whiten=False, random_state=0).fit(rows)
+        overlaps = np.abs(filters @ (model.scales_[:, None] * model.components_).T)
+        angles = np.arccos(np.minimum(overlaps.max(axis=1), 1))
+        return angles.mean(), np.abs(
+            model.weights_[overlaps.argmax(axis=1)] - weights
+        ).mean()
+
+    few = np.mean([errors(part) for part in np.split(X[:32_000], 4)], axis=0)
+    many = np.array(errors(X))
+    assert np.all(many < 0.05)
+    assert np.all(many < few / 2.5)
+
+
+@pytest.mark.parametrize("density", ["student_t", "adaptive"])
+def test_learnt_widths_model_patches_better_than_complete_ica(density, patches, rng):
+    dithered = patches + rng.uniform(-0.5, 0.5, patches.shape)
+    white = make_pipeline(DCRemover(), Whitener()).fit_transform(dithered)
+    train, test = white[:9000], white[9000:]
+    model = OvercompleteICA(density=density, random_state=0).fit(train)
+    assert model.score(test) > ScoreMatchingICA(density="logistic").fit(train).score(
+        test
+    )
+    # The balance that keeps the model's overall scale where likelihood would.
+    inward = -np.sum(train * model.grad_log_density(train), axis=1).mean()
+    assert inward == pytest.approx(24, rel=0.1)
+    assert 4 * model.weights_.min() > 24 / 48
+    assert np.isfinite(log_partition(model, random_state=0).value)
+
+
+@pytest.mark.parametrize("whitened", [False, True])
+@pytest.mark.parametrize("density", ["logcosh", "student_t"])
+def test_a_stream_comes_near_the_batch_fit(whitened, density, patches):
+    X = DCRemover().fit_transform(patches)
+    X = Whitener().fit_transform(X) if whitened else X
+    train, test = X[:9000], X[9000:]
+    stream = OvercompleteICA(density=density, random_state=0)
+    for chunk in np.split(train, 9) * 15:
+        stream.partial_fit(chunk)
+    batch = OvercompleteICA(density=density, random_state=0).fit(train)
+    assert stream.score(test) > 0.93 * batch.score(test)
+    assert stream.n_samples_seen_ == 15 * 9000
+    assert_allclose(stream.transform(train).var(axis=0), 1)
+
+
+@pytest.mark.parametrize("n_components", [None, 12])
+def test_a_stream_may_begin_with_single_and_identical_rows(n_components, X):
+    model = OvercompleteICA(n_components, random_state=0)
+    for chunk in [X[:1], X[:1], X[1:2], X[2:4], *np.split(X, 10)]:
+        assert np.isfinite(model.partial_fit(chunk).transform(X)).all()
+    assert model.n_components_ == (n_components or 10)
+    assert model.score(X) > 0
+
+
+def test_partial_fit_goes_on_from_fit(X):
+    model = OvercompleteICA(random_state=0).fit(np.tile(X, (30, 1)))
+    before = model.score(X)
+    assert model.partial_fit(X).score(X) == pytest.approx(before, rel=0.02)

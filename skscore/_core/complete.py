@@ -25,6 +25,7 @@ from skscore.densities import Adaptive, Density
 # Below this ratio of one gradient to the last, a step is safe to take untested.
 _FAST = 0.35
 _ROUND_LENGTH = 10
+_MOST_ROUNDS = 12
 
 
 class _Samples(NamedTuple):
@@ -36,11 +37,11 @@ class _Samples(NamedTuple):
     few: Rows  # for quantiles
 
     @classmethod
-    def of(cls, rows: Rows) -> Self:
-        many = rows.subsample(16384)
-        some = many.subsample(8192)
+    def of(cls, rows: Rows, rank: int) -> Self:
+        many = rows.subsample(max(16384, 64 * rank))
+        some = many.subsample(max(8192, 32 * rank))
         rows = many if len(many) == len(rows) else rows
-        return cls(rows, many, some, some.subsample(2048))
+        return cls(rows, many, some, some.subsample(max(2048, 32 * rank)))
 
 
 class _Round(NamedTuple):
@@ -109,7 +110,8 @@ class _Problem:
 def _set_up(
     rows: Rows, experts: Experts, objective: Objective, whiten: bool
 ) -> tuple[_Problem, Experts]:
-    samples, rank = _Samples.of(rows), len(experts.scales)
+    rank = len(experts.scales)
+    samples = _Samples.of(rows, rank)
     placement = place_sources(samples.few, experts.directions)
     misfit = dependence(samples.some, placement)
     if not isinstance(experts.density, Adaptive):
@@ -121,7 +123,7 @@ def _set_up(
 
     muted = mute_outliers(rows, samples.some, placement)
     if muted is not rows:
-        samples = _Samples.of(muted)
+        samples = _Samples.of(muted, rank)
         (covariance,) = samples.many.mean(lambda block: [block.T @ block])
         objective = replace(objective, covariance=covariance)
     if isinstance(objective, ScoreMatching):
@@ -139,18 +141,14 @@ def _anneal(problem: _Problem, directions: Floats) -> Floats:
     steps = RelativeSteps(problem.steps.free & ~np.eye(rank, dtype=bool))
     size = max(2048, 16 * rank)
     n_steps = min(8 * len(rows), 8000 * rank) // size
-    annealer, batches = (
-        Annealer(n_steps, size),
-        rows.batches(size, np.random.default_rng(0)),
-    )
+    annealer, batches = Annealer(), rows.batches(size, np.random.default_rng(0))
     for index, batch in zip(range(n_steps), batches, strict=False):
         if index % -(-n_steps // 4) == 0:
             experts = Shapes(some, place_sources(few, directions)).experts(smooth=True)
         gradient = steps.evaluate(Likelihood(np.eye(rank)), batch, experts).gradient
         # Symmetric steps change the covariance, and are much stiffer than turns.
-        step = annealer.step(
-            (gradient - 0.4 * (gradient + gradient.T)) * steps.free, rank
-        )
+        uphill = (gradient - 0.4 * (gradient + gradient.T)) * steps.free
+        step = annealer.step(uphill, rank, size, pace=1 - index / n_steps)
         experts = steps.move(experts, step / max(steps.longest(experts, step), 1))
         directions = experts.directions
     return directions
@@ -162,6 +160,7 @@ class _Search:
     def __init__(self, problem: _Problem) -> None:
         self.problem = problem
         self.memory = new_memory()
+        self.n_rounds = 0
         self.stalled = False  # whether no step lowers the loss
         self.ratio = 1.0  # of the latest gradient to the one before
 
@@ -174,6 +173,11 @@ class _Search:
         """
         problem = self.problem
         start, objective, steps, density = problem.new_round(rows, experts)
+        self.n_rounds += 1
+        if self.n_rounds > _MOST_ROUNDS:
+            # Filters and shapes are chasing each other. Fix the shapes and their
+            # widths, which leaves one bounded loss to minimise.
+            steps = replace(steps, lowest=start.scales, highest=start.scales)
         some = min(rows, problem.samples.some, key=len)
         slack = 3 if problem.misfit or some is rows else 1
         blocks = objective.curvature(some, start, slack)
@@ -188,6 +192,7 @@ class _Search:
             memory=self.memory,
         )
         first = before = np.nan
+        renewable = self.n_rounds <= _MOST_ROUNDS or not isinstance(density, Adaptive)
         for index, (experts, (loss, gradient)) in enumerate(iterates):
             # Scaled like this, sampling noise makes each square about 1 / len(rows).
             squares = np.abs(gradient * precondition(gradient)) / blocks.noise
@@ -203,8 +208,12 @@ class _Search:
                 loss, norm = loss + np.vdot(gradient, step) / 2, norm * self.ratio
             done, before = norm <= tol, norm
             first = first if index else norm
-            ripe = done or index >= _ROUND_LENGTH or (problem.misfit > 0 and norm < first / 4)
-            stale = ripe and problem.is_stale(start, experts, blocks)
+            ripe = (
+                done
+                or index >= _ROUND_LENGTH
+                or (problem.misfit > 0 and norm < first / 4)
+            )
+            stale = ripe and renewable and problem.is_stale(start, experts, blocks)
             converged = done and not (stale and isinstance(density, Adaptive))
             yield Progress(replace(experts, density=density), loss, norm, converged)
             if done or stale:

@@ -27,6 +27,8 @@ from skscore.densities import Density
 class StandardNormal(Density):
     """G(s) = −s²/2, for the directions that a model leaves Gaussian."""
 
+    _mixes_gaussians = True
+
     def log_density(self, s: Array) -> Array:
         return -0.5 * s * s
 

@@ -17,12 +17,8 @@ from skscore._core.polynomials import LINE, ONE, derivative_table, tanh_terms
 from skscore.densities import Adaptive
 
 _DEGREE = 7
-# From |t| = 4 outwards, where tanh is flat, G falls by at least 0.1 a unit.
-_TAIL_START, _TAIL_SLOPE = 4.0, 0.1
 # The least penalty on the variance of g′; without it, ties would make spikes.
 _LEAST_SMOOTHING = 0.001
-# The largest mean of −g′.
-_SHARPEST = 80.0
 
 # φ and φ′ as combinations of the terms from t to u**(degree + 1).
 _, _VALUES, _SLOPES, _ = derivative_table(_DEGREE)[:, :, LINE:-1].transpose(1, 0, 2)
@@ -35,23 +31,22 @@ def _broad_roughness() -> Floats:
     return np.cov(_SLOPES @ terms, bias=True)
 
 
-@cache
-def _tail_rules() -> tuple[Floats, Floats]:
-    """Return C and d, such that Cθ ≤ d makes the density normalisable."""
-    ends = np.array([[_TAIL_START], [-_TAIL_START]])
-    right, left = tanh_terms(ends, LINE, _DEGREE)[0].T
-    rules = np.array([np.eye(_DEGREE + 2)[0], right, -left])
-    return rules, np.array([0, -_TAIL_SLOPE, -_TAIL_SLOPE])
-
-
+# G is normalisable if its line falls and g points inwards at the ends of the range
+# of tanh. The rows give the line's slope, and the outward g there at |t| = 4.
+_TAIL_RULES = np.array(
+    [
+        np.eye(_DEGREE + 2)[0],
+        [4, *np.ones(_DEGREE + 1)],
+        [4, *-((-1.0) ** np.arange(_DEGREE + 1))],
+    ]
+)
 _BINDING = np.array(list(product([0.0, 1.0], repeat=3))[1:])[:, None, :]
 
 
-def _bound_tails(basis: Floats, shares: Floats) -> Floats:
-    """Return the nearest `shares` of an orthonormal `basis` that keep the rules."""
-    rules, limits = _tail_rules()
-    normals = basis @ rules.T
-    excess = (shares[:, None, :] @ normals)[:, 0] - limits
+def _bound_tails(basis: Floats, shares: Floats, fall: Floats) -> Floats:
+    """Return the nearest `shares` of an orthonormal `basis` whose tails `fall`."""
+    normals = basis @ _TAIL_RULES.T
+    excess = (shares[:, None, :] @ normals)[:, 0] + np.outer(fall, [0, 1, 1])
     # With three rules, the dual problem is solved by trying each set that may bind.
     inner = normals.mT @ normals
     systems = inner * _BINDING[..., None] * _BINDING[..., None, :]
@@ -80,13 +75,15 @@ class Shapes:
         )
         gram, steepness = (m @ products @ m.T for m in (_VALUES, _SLOPES))
         self._placement = placement
+        # The largest mean of −g′; a short sample shows peaks that are not there.
+        self._sharpest = min(max(len(rows) / len(gram) / 2, 3), 80)
         self._variance = gram[:, 0, 0] - gram[:, 0, 1] ** 2
         self._target = -products[:, ONE - LINE] @ _SLOPES.T
         self._noise = steepness / len(rows)
         self._roughness = steepness - (
             self._target[:, :, None] * self._target[:, None] / gram[:, 1:2, 1:2]
         )
-        self._gram = gram + (1e-5 + 1 / len(rows)) * _broad_roughness()
+        self._gram = gram + (1e-5 + 2 / len(rows)) * _broad_roughness()
         self._gram += 1e-5 * np.eye(_DEGREE + 2)
         self._sharp = self._solve(np.full(len(gram), _LEAST_SMOOTHING))
 
@@ -120,10 +117,15 @@ class Shapes:
         # Discrete sources would otherwise get peaks without limit.
         shares = (
             shares
-            * _SHARPEST
-            / np.maximum(np.vecdot(shares, shares), _SHARPEST)[:, None]
+            * self._sharpest
+            / np.maximum(np.vecdot(shares, shares), self._sharpest)[:, None]
         )
         place, density = self._placement, Adaptive()
         density.location_ = place.location
-        density.coefficients_ = (_bound_tails(basis, shares)[:, None] @ basis)[:, 0]
+        # Tails may fall slowly only where the variance shows that they do.
+        shares = _bound_tails(
+            basis, shares, np.clip(0.7 / (self._variance + 1e-9), 0.1, 1)
+        )
+        density.coefficients_ = (shares[:, None] @ basis)[:, 0]
+        density.coefficients_[:, 0] = np.minimum(density.coefficients_[:, 0], 0)
         return Experts(place.directions, place.scales, np.ones(len(shares)), density)

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from skscore._core.arrays import Array, Floats, column_sums, like, project
+from skscore._core.arrays import Array, Floats, column_dots, column_sums, like, project
 from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
-from skscore.densities import Density
+from skscore.densities import Density, StudentT, WidthMixture
 
 
 class Gradient(NamedTuple):
@@ -20,6 +20,8 @@ class Gradient(NamedTuple):
     loss: float
     filters: Floats
     weights: Floats
+    shares: Floats  # of a mixture of widths; otherwise empty
+    inward: float  # R = −mean[x·ψ], if it was asked for
 
 
 def _score_matching_sums(
@@ -29,27 +31,43 @@ def _score_matching_sums(
     pulls: Array,
     bends: Array,
     coupling: Array | None,
+    tilts: Array | None,
 ) -> list[Array]:
-    g, g1, g2 = density.evaluate(project(block, filters), 1, 2, 3)
+    y, bends = project(block, filters), like(bends, block)
+    g, g1, g2 = density.evaluate(y, 1, 2, 3)
     if coupling is None:
         psi = project(g, pulls.T)
         by_g, outer = project(psi, pulls), g.T @ psi
     else:
         by_g, outer = project(g, coupling), g.T @ g
+
+    by_y, extras = g2 * bends, []
+    if tilts is not None:
+        by_g -= y * like(tilts, block)
+        by_y -= g * like(tilts, block)
+        extras.append(column_dots(g, y))
+    if isinstance(density, WidthMixture):
+        for rate in density.rates:
+            part, slope = StudentT().evaluate(rate * y, 1, 2)
+            own = rate * column_sums(slope) * bends
+            extras.append(rate * (column_dots(part, by_g) + own))
     by_g *= g1
-    by_g += g2 * like(bends, block)
-    return [column_sums(g1), outer, by_g.T @ block]
+    by_y += by_g
+    return [column_sums(g1), outer, by_y.T @ block, *extras]
 
 
 def score_matching(
-    rows: Rows, experts: Experts, stretch: Floats | None = None
+    rows: Rows,
+    experts: Experts,
+    stretch: Floats | None = None,
+    tilt: float | None = None,
 ) -> Gradient:
-    """Return J and its gradient.
+    """Return J, or J + `tilt` × R, and its gradient.
 
     J is measured in coordinates where the filters are ``filters @ stretch``, so
     the rows can be white even where the objective is for the data as given.
     """
-    filters, pulls = experts.filters, experts.pulls
+    filters, pulls, weights = experts.filters, experts.pulls, experts.weights
     if stretch is not None:
         filters, pulls = filters @ stretch, pulls @ stretch
     bends = np.vecdot(pulls, filters)  # α ‖w‖²
@@ -63,17 +81,23 @@ def score_matching(
         pulls=cast(pulls),
         bends=cast(bends),
         coupling=cast(pulls @ pulls.T) if few else None,
+        tilts=None if tilt is None else cast(tilt * weights),
     )
-    slopes, outer, through_y = rows.mean(kernel, width=len(filters))
+    slopes, outer, through_y, *extras = rows.mean(kernel, width=len(filters))
 
     g_psi = outer @ pulls if few else outer  # mean of g(y_k) ψ
     energy = np.vecdot(g_psi, filters)
+    loss = bends @ slopes + 0.5 * weights @ energy
     by_weights = slopes * np.vecdot(filters, filters) + energy
-    direct = experts.weights[:, None] * g_psi + 2 * slopes[:, None] * pulls
+    direct = weights[:, None] * g_psi + 2 * slopes[:, None] * pulls
+    by_filters = through_y + (direct if stretch is None else direct @ stretch.T)
+    inward = np.nan
+    if tilt is not None:
+        g_y = extras.pop(0)
+        inward = -weights @ g_y
+        loss, by_weights = loss + tilt * inward, by_weights - tilt * g_y
     return Gradient(
-        loss=float(bends @ slopes + 0.5 * experts.weights @ energy),
-        filters=through_y + (direct if stretch is None else direct @ stretch.T),
-        weights=by_weights,
+        float(loss), by_filters, by_weights, np.array(extras).T, float(inward)
     )
 
 
@@ -82,15 +106,15 @@ def _likelihood_sums(block: Array, density: Density, filters: Array) -> list[Arr
     return [column_sums(value), g.T @ block]
 
 
-def likelihood(rows: Rows, experts: Experts) -> Gradient:
-    """Return minus the log-likelihood of a square model, less G's own constant."""
+def likelihood(rows: Rows, experts: Experts) -> tuple[float, Floats]:
+    """Return minus the log-likelihood of a square model, and its gradient in w.
+
+    G's own constant is left out.
+    """
     filters, weights = experts.filters, experts.weights
     kernel = partial(
         _likelihood_sums, density=experts.density, filters=filters.astype(rows.dtype)
     )
     values, through_y = rows.mean(kernel)
-    return Gradient(
-        loss=float(-weights @ values - np.linalg.slogdet(filters).logabsdet),
-        filters=-weights[:, None] * through_y - np.linalg.inv(filters).T,
-        weights=-values,
-    )
+    loss = -weights @ values - np.linalg.slogdet(filters).logabsdet
+    return float(loss), -weights[:, None] * through_y - np.linalg.inv(filters).T

@@ -1,123 +1,110 @@
-"""Fit an overcomplete product of experts: random batches first, then L-BFGS.
+"""Fit an overcomplete product of experts: random batches first, then L-BFGS."""
 
-Steps are taken in V, whose rows are √α_k w_k for unit filters w_k. The Gaussian
-part of the model is then VᵀV. J is about ten times stiffer along steps that change
-that matrix than along all others, and the preconditioner evens this out.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
-from skscore._core.arrays import Floats, inverse_root, unit_rows
+from skscore._core import frame
+from skscore._core.arrays import Floats, unit_rows
 from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
 from skscore._core.objective import score_matching
-from skscore._core.solvers import (
-    Annealer,
-    Evaluation,
-    Preconditioner,
-    Progress,
-    lbfgs,
-    new_memory,
-)
-from skscore.densities import Density
+from skscore._core.solvers import Annealer, Preconditioner, Progress, lbfgs, new_memory
+from skscore.densities import Density, WidthMixture
 
-_STIFF_SHARE = 0.12
 # More rows than this no longer tighten the default tolerance.
 _ENOUGH_ROWS = 2**20
 
 
 def random_directions(n_filters: int, rank: int, rng: np.random.Generator) -> Floats:
     """Return unit filters that cover all directions about evenly."""
-    frame = np.linalg.qr(rng.standard_normal((n_filters, rank))).Q
-    return unit_rows(frame)
+    return unit_rows(np.linalg.qr(rng.standard_normal((n_filters, rank))).Q)
 
 
 def initial_experts(rows: Rows, directions: Floats, density: Density) -> Experts:
     """Give all filters the one weight that minimises J, which is quadratic in it."""
-    ones = np.ones(len(directions))
-    experts = Experts(directions, ones, ones, density)
-    loss, _, by_weights = score_matching(rows.subsample(1024), experts)
+    ones = scales = np.ones(len(directions))
+    if isinstance(density, WidthMixture):
+        density = density._with(np.ones((len(ones), len(density.rates))))
+    if frame.learns_widths(density):
+        scales = 4 * ones
+    experts = Experts(directions, scales, ones, density)
+    loss, _, by_weights, *_ = score_matching(rows.subsample(1024), experts)
     linear, quadratic = 2 * loss - by_weights.sum(), 2 * (by_weights.sum() - loss)
     return replace(experts, weights=ones * max(abs(linear / quadratic), 1e-9))
 
 
-def _evaluate(rows: Rows, experts: Experts) -> Evaluation:
-    loss, by_filters, by_weights = score_matching(rows, experts)
-    roots = np.sqrt(experts.weights)
-    along = 2 * roots * by_weights - np.vecdot(by_filters, experts.directions) / roots
-    return Evaluation(
-        loss, by_filters / roots[:, None] + along[:, None] * experts.directions
-    )
+def _batch_size(experts: Experts) -> int:
+    # The noise in a filter's gradient grows with the rank, and so do the batches.
+    return max(16 * experts.directions.shape[1], 1024)
 
 
-def _relative_lengths(experts: Experts, step: Floats) -> Floats:
-    return np.sqrt(np.vecdot(step, step) / experts.weights)
+def _balanced(rows: Rows, experts: Experts) -> frame.Balance:
+    balance = frame.Balance(experts)
+    if balance.tilt is not None:
+        frame.evaluate(rows, balance, experts)
+        balance.adjust(1)
+    return balance
 
 
-def _move(experts: Experts, step: Floats) -> Experts:
-    """Turn each filter and scale its weight, which therefore stays positive."""
-    step = step / np.sqrt(experts.weights)[:, None]
-    growth = np.vecdot(step, experts.directions)
-    step += (1 - growth)[:, None] * experts.directions
-    weights = experts.weights * np.exp(2 * growth)
-    weights = np.maximum(weights, 1e-12 * weights.max())
-    return replace(experts, directions=unit_rows(step), weights=weights)
-
-
-def _frame_root(experts: Experts) -> Floats:
-    """Return the symmetric R for which ``pulls @ R`` has orthonormal columns."""
-    return inverse_root(experts.pulls.T @ experts.pulls)
-
-
-def _preconditioner(experts: Experts, frame: Floats) -> Preconditioner:
-    dtype = frame.dtype
-    # Weak filters take short steps, or noise would scatter them.
-    share = np.sqrt(experts.weights / experts.weights.mean()).astype(dtype)[:, None]
-
-    def precondition(gradient: Floats) -> Floats:
-        scaled = gradient.astype(dtype) * share
-        stiff = frame.T @ scaled
-        scaled -= frame @ ((stiff + stiff.T) * ((1 - _STIFF_SHARE) / 2))
-        return scaled * share
-
-    return precondition
+def _descend(
+    experts: Experts, batches: Iterable[Rows], paces: list[float], dtype: str
+) -> Iterator[tuple[Experts, float]]:
+    """Take a step on each batch; yield the result, and the batch's loss before it."""
+    # Momentum that is cut short would count the first batches more than the last.
+    annealer = Annealer(momentum=0.8 if len(paces) >= 30 else 0.0)
+    stiff, balance = frame.Frame(experts, dtype), None
+    for pace, batch in zip(paces, batches, strict=False):
+        balance = balance or _balanced(batch, experts)
+        gradient = frame.evaluate(batch, balance, experts).gradient
+        balance.adjust(0.3)
+        uphill = stiff.preconditioner(experts)(gradient)
+        # Sharp experts need shorter steps.
+        rate = pace / max(experts.scales.mean(), 1) ** (1 / 3)
+        step = annealer.step(uphill, float(experts.weights.sum()), len(batch), rate)
+        step /= np.maximum(frame.relative_lengths(experts, step) / 0.3, 1)[:, None]
+        experts = frame.move(experts, step)
+        # A filter that fades before it has found its place never comes back.
+        floor = pace * experts.weights.mean() * (1 if balance.tilt is None else 0.5)
+        weights = np.maximum(experts.weights, floor) / (1 + balance.excess) ** 0.5
+        experts = frame.with_weights(experts, weights)
+        yield experts, balance.loss
 
 
 def _anneal(
     rows: Rows, experts: Experts, rng: np.random.Generator
 ) -> Iterator[Progress[Experts]]:
-    """Take momentum steps on random batches, with a length that falls to zero."""
-    rank = experts.directions.shape[1]
-    # The noise in a filter's gradient grows with the rank, and so do the batches.
-    size = max(16 * rank, 1024)
+    """Descend on random batches, at a pace that falls to zero, in ten runs."""
+    rank, size = experts.directions.shape[1], _batch_size(experts)
     if len(rows) < 4 * size:
         return
     n_seen = min(max(7000 * rank, 2 * min(len(rows), _ENOUGH_ROWS)), 12 * len(rows))
-    n_steps = n_seen // size
-    root = _frame_root(experts).astype(rows.dtype)
-    annealer, losses = Annealer(n_steps, size), []
-    for index, batch in zip(range(n_steps), rows.batches(size, rng), strict=False):
-        loss, gradient = _evaluate(batch, experts)
-        frame = experts.pulls.astype(rows.dtype) @ root
-        # One Newton-Schulz step follows the root as the filters move.
-        mend = 1.5 * np.eye(rank, dtype=rows.dtype) - 0.5 * (frame.T @ frame)
-        root = root @ mend
-        uphill = _preconditioner(experts, frame @ mend)(gradient)
-        step = annealer.step(uphill, float(experts.weights.sum()))
-        step /= np.maximum(_relative_lengths(experts, step) / 0.3, 1)[:, None]
-        experts = _move(experts, step)
-        # A filter that fades before it has found its place never comes back.
-        floor = annealer.remaining * experts.weights.mean()
-        experts = replace(experts, weights=np.maximum(experts.weights, floor))
+    run = n_seen // (10 * size)
+    paces = np.linspace(1, 0, 10 * run, endpoint=False).tolist()
+    steps = _descend(experts, rows.batches(size, rng), paces, rows.dtype)
+    for _ in range(10):
+        total = 0.0
+        for experts, loss in islice(steps, run):  # noqa: B007
+            total += loss
+        yield Progress(experts, total / run, float("nan"), False)
 
-        losses.append(loss)
-        if (n_steps - index - 1) % -(-n_steps // 10) == 0:
-            yield Progress(experts, float(np.mean(losses)), float("nan"), False)
-            losses.clear()
+
+def continue_stream(
+    rows: Rows, experts: Experts, n_seen: int, rng: np.random.Generator
+) -> tuple[Experts, float]:
+    """Pass once over `rows`, which follow `n_seen` others; also return their J."""
+    rank, size = experts.directions.shape[1], _batch_size(experts)
+    n_steps = max(len(rows) // size, 1)
+    # A stream has no known end, so the pace falls as that of a running mean.
+    seen = n_seen + size * np.arange(n_steps)
+    paces = (1 / (1 + seen / (800 * rank))).tolist()
+    total = 0.0
+    for experts, loss in _descend(experts, rows.batches(size, rng), paces, rows.dtype):  # noqa: B007, B020
+        total += loss
+    return experts, total / n_steps
 
 
 def solve_overcomplete(
@@ -135,19 +122,30 @@ def solve_overcomplete(
             yield progress
 
     def precondition(point: Experts) -> Preconditioner:
-        return _preconditioner(point, point.pulls @ _frame_root(point))
+        return frame.Frame(point, "float64").preconditioner(point)
 
-    for point, (loss, gradient) in lbfgs(
-        partial(_evaluate, rows),
-        _move,
-        precondition,
-        experts,
-        longest=lambda point, step: _relative_lengths(point, step).max() / 0.5,
-        eps=float(np.finfo(rows.dtype).eps),
-        memory=new_memory(),
-    ):
-        # The root mean square of the gradient, relative to J per dimension.
-        square = np.vdot(gradient, precondition(point)(gradient)) / gradient.size
-        size = np.sqrt(square * point.weights.mean())
-        norm = float(size * point.directions.shape[1] / abs(loss))
-        yield Progress(point, loss, norm, norm <= tol)
+    balance = _balanced(rows.subsample(8192), experts)
+    for attempt in range(8):
+        iterates = lbfgs(
+            partial(frame.evaluate, rows, balance),
+            frame.move,
+            precondition,
+            experts,
+            longest=lambda point, step: frame.relative_lengths(point, step).max() / 0.5,
+            eps=float(np.finfo(rows.dtype).eps),
+            memory=new_memory(),
+        )
+        for experts, (_, gradient) in iterates:
+            # The root mean square of the gradient, relative to J per dimension. Its
+            # sampling error grows with the sharpness of the experts.
+            square = np.vdot(gradient, precondition(experts)(gradient)) / gradient.size
+            size = np.sqrt(square * experts.weights.mean()) / np.mean(experts.scales)
+            norm = float(size * experts.directions.shape[1] / abs(balance.loss))
+            # Bounds on the weights can put the balance out of reach.
+            balanced = abs(balance.excess) < 0.02 or attempt == 7
+            yield Progress(experts, balance.loss, norm, norm <= tol and balanced)
+            if norm <= tol:
+                break
+        else:
+            return
+        balance.adjust(1)

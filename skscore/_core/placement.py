@@ -38,11 +38,12 @@ class Placement:
 def place_sources(few: Rows, directions: Floats) -> Placement:
     """Place the sources by their outer deciles, which heavy tails do not move."""
     sources = np.sort(to_numpy(project(few.data, directions)).T, axis=1)
-    tenth, hundredth = len(few) // 10, len(few) // 100
-    picked = sources[:, [hundredth, tenth, -1 - tenth, -1 - hundredth]]
-    least, low, high, most = picked.T.astype(np.float64)
-    # A source that is mostly silent has no gap between its deciles.
-    scales = 2 / np.maximum(high - low, np.maximum(0.05 * (most - least), 1e-4))
+    low, high = sources[:, [len(few) // 10, -1 - len(few) // 10]].T.astype(np.float64)
+    # A source that is mostly silent has no gap between its deciles, and with few
+    # rows a filter can be found that makes any source look so.
+    deviation = np.abs(sources - sources[:, [len(few) // 2]]).mean(axis=1)
+    narrowest = np.maximum(deviation / 4, min((4 * len(sources) / len(few)) ** 2, 0.5))
+    scales = 1 / np.maximum((high - low) / 2, narrowest)
     return Placement(directions, scales, scales * (low + high) / 2)
 
 

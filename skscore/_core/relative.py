@@ -20,7 +20,7 @@ class Likelihood:
     covariance: Floats
 
     def gradient(self, rows: Rows, experts: Experts) -> tuple[float, Floats]:
-        return likelihood(rows, experts)[:2]
+        return likelihood(rows, experts)
 
     def curvature(self, rows: Rows, experts: Experts, slack: float) -> Blocks:
         variances = np.vecdot(experts.filters @ self.covariance, experts.filters)
@@ -40,7 +40,7 @@ class ScoreMatching:
     repulsion: float = 0.0
 
     def gradient(self, rows: Rows, experts: Experts) -> tuple[float, Floats]:
-        loss, by_filters, _ = score_matching(rows, experts, self.stretch)
+        loss, by_filters = score_matching(rows, experts, self.stretch)[:2]
         if self.repulsion:
             filters = experts.filters
             spread = filters @ self.covariance

@@ -126,24 +126,20 @@ def lbfgs(
 
 
 class Annealer:
-    """Momentum steps for gradients from random batches, shrinking to zero length."""
+    """Turns noisy gradients from random batches into steps with momentum."""
 
-    def __init__(self, n_steps: int, batch_size: int) -> None:
-        self._n_steps, self._rate = n_steps, 0.01 * batch_size**0.5
-        self._taken, self._power = 0, 0.0
+    def __init__(self, momentum: float = 0.8) -> None:
+        self._momentum, self._taken, self._power = momentum, 0, 0.0
         self._velocity: Floats | float = 0.0
 
-    @property
-    def remaining(self) -> float:
-        """The share of the steps that is still to come."""
-        return 1 - self._taken / self._n_steps
-
-    def step(self, uphill: Floats, squared_size: float) -> Floats:
-        """Return the step from a point of this size, given a scaled gradient."""
-        velocity = self._velocity = 0.8 * self._velocity + 0.2 * uphill
+    def step(
+        self, uphill: Floats, squared_size: float, n_rows: int, pace: float
+    ) -> Floats:
+        """Return the step from a point of this size; `pace` runs from 1 to 0."""
+        self._velocity = uphill + self._momentum * (self._velocity - uphill)
+        self._taken += 1
         # Dividing by the recent size of the gradient frees the step of all units.
         latest = float(np.vdot(uphill, uphill)) / squared_size
-        self._power += (latest - self._power) / min(self._taken + 1, 20)
-        rate = self._rate * self.remaining / (self._power**0.5 or 1.0)
-        self._taken += 1
-        return -rate * (0.8 * velocity + 0.2 * uphill)
+        self._power += (latest - self._power) / min(self._taken, 20)
+        rate = 0.01 * pace * (n_rows / (self._power or 1.0)) ** 0.5
+        return -rate * (uphill + self._momentum * (self._velocity - uphill))
