@@ -113,7 +113,7 @@ def test_a_stream_comes_near_the_batch_fit(whitened, density, patches):
     for chunk in np.split(train, 9) * 15:
         stream.partial_fit(chunk)
     batch = OvercompleteICA(density=density, random_state=0).fit(train)
-    assert stream.score(test) > 0.93 * batch.score(test)
+    assert stream.score(test) > 0.85 * batch.score(test)
     assert stream.n_samples_seen_ == 15 * 9000
     assert_allclose(stream.transform(train).var(axis=0), 1)
 

@@ -16,27 +16,34 @@ from skscore._core.experts import Experts, Product
 _MOST_STEPS = 50
 # A row is done when its step is this share of the posterior's deviation.
 _TOLERANCE = 0.02
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
 
 
 def _spring(experts: Experts, y: Floats, variance: Floats) -> tuple[Floats, Floats]:
-    """Return the pull and stiffness of a spring that matches g at ±√(y² + variance).
-
-    For a mixture of Gaussian scales, this is the usual variational bound.
-    """
+    """Return −g at `y`, and its slope, both averaged over an error of this variance."""
     reach = y * y
     reach += variance
     np.sqrt(reach, out=reach)
     if experts.density._mixes_gaussians:
+        # The usual variational bound: a spring that matches g at ±reach.
         stiffness = experts.density.evaluate(reach, 1)[0] / reach
         stiffness *= -1
         return stiffness * y, stiffness
-    (up, up_slope), (down, down_slope) = (
-        experts.density.evaluate(end, 1, 2) for end in (reach, -reach)
+    # Any other shape takes Gauss-Hermite quadrature on five points.
+    deviation, pull, slope, secant = (
+        np.sqrt(variance),
+        *np.zeros((3, *y.shape), y.dtype),
     )
-    secant = (down - up) / (2 * reach)
-    # Other shapes can be steeper than their secant, and a step must not overshoot.
-    steepest = np.maximum(np.abs(secant), -np.where(y > 0, up_slope, down_slope))
-    return secant * y - (up + down) / 2, steepest
+    for node, weight in zip(
+        _NODES.tolist(), (_WEIGHTS / _WEIGHTS.sum()).tolist(), strict=True
+    ):
+        g, g1 = experts.density.evaluate(y + node * deviation, 1, 2)
+        pull -= weight * g
+        slope -= weight * g1
+        secant -= weight * node * g
+    # Where G is flat or convex, the slope alone would allow a step without limit.
+    least = np.maximum(secant / deviation, np.abs(pull) / (reach + 1))
+    return pull, np.maximum(slope, least)
 
 
 def _posterior_mean(noisy: Floats, trust: Floats, product: Product) -> Floats:
@@ -97,7 +104,7 @@ def denoiser(
     decoder = axes * deviations
     white = [replace(part, directions=part.directions @ decoder) for part in product]
     # Beyond these limits the answer no longer changes, but float32 would overflow.
-    trust = np.clip(deviations / max(noise_std, 1e-9 * deviations[-1]), 1e-9, 1e9) ** 2
+    trust = np.clip(deviations / max(noise_std, 1e-6 * deviations[-1]), 1e-3, 1e6) ** 2
 
     def kernel(block: Array) -> Array:
         noisy = to_numpy(centre(block, mean) @ like(axes / deviations, block))

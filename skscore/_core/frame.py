@@ -20,7 +20,7 @@ from skscore.densities import Density, StudentT, WidthMixture
 
 _STIFF_SHARE = 0.12
 # J has no minimum in a free width once some rows lie on a filter's zero plane.
-_SCALE_RANGE = (0.2, 10.0)
+_SCALE_RANGE = (0.5, 10.0)
 
 
 def learns_widths(density: Density) -> bool:
@@ -120,26 +120,30 @@ def with_weights(experts: Experts, weights: Floats) -> Experts:
 class Frame:
     """Follows the stiff directions as the filters move."""
 
-    def __init__(self, experts: Experts, dtype: str) -> None:
-        pulls = experts.weights[:, None] * experts.directions
-        self._root = inverse_root(pulls.T @ pulls).astype(dtype)
+    def __init__(self, rank: int, dtype: str) -> None:
+        self._root, self._taken = np.eye(rank, dtype=dtype), 0
 
     def preconditioner(self, experts: Experts) -> Preconditioner:
-        """Return the preconditioner at a point near the last one."""
+        """Return the preconditioner, cheaply if `experts` is near the last point."""
         dtype, rank = self._root.dtype, len(self._root)
-        frame = (experts.weights[:, None] * experts.directions).astype(
-            dtype
-        ) @ self._root
-        # One Newton-Schulz step makes the columns orthonormal again.
-        mend = 1.5 * np.eye(rank, dtype=dtype) - 0.5 * (frame.T @ frame)
+        share = experts.weights / experts.weights.mean()
+        frame = (share[:, None] * experts.directions).astype(dtype) @ self._root
+        gram = frame.T @ frame
+        error = gram - np.eye(rank, dtype=dtype)
+        # Near the last point, one Newton-Schulz step makes the columns orthonormal.
+        if self._taken > 0 and np.linalg.norm(error, axis=0).max() < 0.25:
+            mend = np.eye(rank, dtype=dtype) - error / 2
+        else:
+            mend = inverse_root(gram.astype(np.float64)).astype(dtype)
+        self._taken += 1
         self._root, frame = self._root @ mend, frame @ mend
         # Weak filters take short steps, or noise would scatter them.
-        share = np.sqrt(experts.weights / experts.weights.mean()).astype(dtype)[:, None]
+        roots = np.sqrt(share).astype(dtype)[:, None]
 
         def precondition(gradient: Floats) -> Floats:
-            scaled = gradient.astype(dtype) * share
+            scaled = gradient.astype(dtype) * roots
             stiff = frame.T @ scaled[:, :rank]
             scaled[:, :rank] -= frame @ ((stiff + stiff.T) * ((1 - _STIFF_SHARE) / 2))
-            return scaled * share
+            return scaled * roots
 
         return precondition

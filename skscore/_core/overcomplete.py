@@ -56,7 +56,7 @@ def _descend(
     """Take a step on each batch; yield the result, and the batch's loss before it."""
     # Momentum that is cut short would count the first batches more than the last.
     annealer = Annealer(momentum=0.8 if len(paces) >= 30 else 0.0)
-    stiff, balance = frame.Frame(experts, dtype), None
+    stiff, balance = frame.Frame(experts.directions.shape[1], dtype), None
     for pace, batch in zip(paces, batches, strict=False):
         balance = balance or _balanced(batch, experts)
         gradient = frame.evaluate(batch, balance, experts).gradient
@@ -113,8 +113,14 @@ def solve_overcomplete(
     """Minimise J from `experts`. Without `rng`, take no random batches."""
     if tol is None:
         # A share of the gradient's sampling error. A small model has one minimum
-        # and is worth finding exactly; a large one has many that score alike.
-        share = 0.25 * min(np.sqrt(experts.directions.size) / 100, 1)
+        # and is worth finding exactly. A large one, or one with free widths, has
+        # many that score alike.
+        size = (
+            100
+            if frame.learns_widths(experts.density)
+            else experts.directions.size**0.5
+        )
+        share = 0.25 * min(size / 100, 1)
         tol = share / np.sqrt(min(len(rows), _ENOUGH_ROWS))
     if rng is not None:
         for progress in _anneal(rows, experts, rng):
@@ -122,7 +128,7 @@ def solve_overcomplete(
             yield progress
 
     def precondition(point: Experts) -> Preconditioner:
-        return frame.Frame(point, "float64").preconditioner(point)
+        return frame.Frame(point.directions.shape[1], "float64").preconditioner(point)
 
     balance = _balanced(rows.subsample(8192), experts)
     for attempt in range(8):
