@@ -2,6 +2,7 @@
 
 from skscore import densities, metrics
 from skscore._gaussian import ScoreMatchingGaussian
+from skscore._gaussian_cv import ScoreMatchingGaussianCV
 from skscore._ica import ScoreMatchingICA
 from skscore._overcomplete import OvercompleteICA
 from skscore._preprocessing import DCRemover, Whitener
@@ -12,6 +13,7 @@ __all__ = [
     "DCRemover",
     "OvercompleteICA",
     "ScoreMatchingGaussian",
+    "ScoreMatchingGaussianCV",
     "ScoreMatchingICA",
     "Whitener",
     "densities",

@@ -19,7 +19,7 @@ from skscore._core.experts import (
     score_function,
 )
 from skscore._core.threads import cores
-from skscore._core.whitening import Whitening, reciprocal
+from skscore._core.whitening import reciprocal
 from skscore._fitting import Attributes
 from skscore._linear import LinearTransformer
 from skscore._validation import (
@@ -57,10 +57,10 @@ class DensityModel(LinearTransformer):
         """Return a matrix B for which the data's covariance is BBᵀ."""
 
     @staticmethod
-    def _subspace_attributes(white: Whitening, eps: float) -> Attributes:
+    def _subspace_attributes(std: Floats, axes: Floats, eps: float) -> Attributes:
         return {
-            "_std": white.std,
-            "_reference": white.axes * reciprocal(white.std),
+            "_std": std,
+            "_reference": axes * reciprocal(std),
             "_dtype": "float32" if eps == np.finfo(np.float32).eps else "float64",
         }
 

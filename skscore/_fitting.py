@@ -56,7 +56,7 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
 
     @contextmanager
     def _task(
-        self, X: ArrayLike, y: Any, max_subtasks: int = 0
+        self, X: ArrayLike, y: Any, max_subtasks: int | None = 0
     ) -> Iterator[CallbackContext]:
         context = self._init_callback_context(max_subtasks=max_subtasks)
         context.call_on_fit_task_begin(estimator=self, X=X, y=y)
@@ -75,11 +75,11 @@ class Transformer(TransformerMixin, Estimator):
         return tags
 
 
-def check_iteration_parameters(estimator: Any) -> None:
+def check_iteration_parameters(estimator: Any, automatic_tol: bool = True) -> None:
     """Check the parameters that all iterative estimators have."""
     check_number("max_iter", estimator.max_iter, Integral, 1)
     check_number("verbose", estimator.verbose, Integral, 0)
-    if estimator.tol is not None:
+    if estimator.tol is not None or not automatic_tol:
         check_number("tol", estimator.tol, Real, 0)
 
 

@@ -251,7 +251,7 @@ class BaseICA(DensityModel):
             "_white_mixing": white.mixing[:, :rank].copy(),
             "_gaussian_filters": white.components[rank:].copy(),
             "_gaussian_mixing": white.mixing[:, rank:].copy(),
-            **self._subspace_attributes(white, eps),
+            **self._subspace_attributes(white.std, white.axes, eps),
             **self._expert_attributes(experts, coordinates),
         }
 

@@ -7,6 +7,7 @@ from skscore import (
     DCRemover,
     OvercompleteICA,
     ScoreMatchingGaussian,
+    ScoreMatchingGaussianCV,
     ScoreMatchingICA,
     Whitener,
 )
@@ -16,9 +17,10 @@ COMPLETE = [
     ScoreMatchingICA(objective="likelihood", random_state=0),
 ]
 ICAS = [*COMPLETE, OvercompleteICA(random_state=0)]
+SPARSE = [ScoreMatchingGaussian(alpha=0.05), ScoreMatchingGaussianCV(4)]
 MODELS = [ScoreMatchingGaussian(), *ICAS]
 LINEAR = [Whitener(), Whitener(method="zca"), *MODELS]
-ALL = [DCRemover(), *LINEAR]
+ALL = [DCRemover(), *LINEAR, *SPARSE]
 
 
 def each(estimators):

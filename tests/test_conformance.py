@@ -3,10 +3,11 @@
 import pytest
 from sklearn.utils import estimator_checks as checks
 
+from skscore import ScoreMatchingGaussianCV
 from tests.cases import ALL, each
 
 
-@checks.parametrize_with_checks(ALL)
+@checks.parametrize_with_checks([*ALL, ScoreMatchingGaussianCV()])
 def test_check_estimator(estimator, check):
     check(estimator)
 

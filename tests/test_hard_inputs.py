@@ -21,7 +21,16 @@ from skscore import (
     Whitener,
 )
 from skscore.metrics import amari_distance
-from tests.cases import ALL, COMPLETE, ICAS, LINEAR, MODELS, assert_same_sources, each
+from tests.cases import (
+    ALL,
+    COMPLETE,
+    ICAS,
+    LINEAR,
+    MODELS,
+    SPARSE,
+    assert_same_sources,
+    each,
+)
 
 VOLTS_AND_TESLA = np.array([1e-5, 1e-5, 1e-5, 1e-13, 1e-13])
 
@@ -72,7 +81,7 @@ def test_a_constant_column_adds_nothing_to_the_score(model, X):
     assert_allclose(model.fit(wider).score(wider), model.fit(X).score(X), rtol=1e-3)
 
 
-@each(LINEAR)
+@each([*LINEAR, *SPARSE])
 def test_identical_rows_and_one_row_are_refused(model, X):
     with pytest.raises(ValueError, match="no variance"):
         model.fit(np.tile(X[0], (50, 1)))
@@ -90,7 +99,7 @@ def test_dc_remover_and_partial_fit_take_identical_rows(X, n_rows):
     assert_allclose(ScoreMatchingGaussian().partial_fit(rows).location_, X[0])
 
 
-@each(LINEAR)
+@each([*LINEAR, *SPARSE])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("unit", [1e-13, 1e13])
 def test_one_unit_for_all_columns_changes_nothing(model, X, dtype, unit):
@@ -102,13 +111,14 @@ def test_one_unit_for_all_columns_changes_nothing(model, X, dtype, unit):
         assert_allclose(other.score(scaled), plain.score(X), rtol=1e-2)
 
 
-@each(LINEAR)
+@each([*LINEAR, *SPARSE])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_volts_beside_tesla(model, X, dtype):
     scaled = (X * VOLTS_AND_TESLA).astype(dtype)
     plain, other = clone(model).fit(X), model.fit(scaled)
     outputs = other.transform(scaled)
-    assert_allclose(outputs.var(axis=0), 1, rtol=1e-4)
+    if not hasattr(model, "precision_shift_"):
+        assert_allclose(outputs.var(axis=0), 1, rtol=1e-4)
     assert_allclose(other.inverse_transform(outputs) / VOLTS_AND_TESLA, X, atol=1e-3)
     if isinstance(model, ScoreMatchingICA | ScoreMatchingGaussian):
         assert_same_sources(outputs, plain.transform(X))
@@ -188,7 +198,7 @@ def test_sources_separate_despite_outliers(model, mixing, rng, n_samples, kind):
     assert amari_distance(model.fit(X).components_, mixing) < 0.04
 
 
-@each(MODELS)
+@each([*MODELS, *SPARSE])
 def test_outliers_get_the_lowest_density(model, X, rng):
     X[[5, 900]] = 50 * X.std(axis=0) * rng.choice([-1, 1], size=(2, 5))
     assert set(np.argsort(model.fit(X).score_samples(X))[:2]) == {5, 900}
@@ -222,7 +232,7 @@ def test_seed_noise_and_row_order_do_not_matter(model, X, rng):
             assert_allclose(other.transform(X), first.transform(X), atol=2e-2)
 
 
-@each(LINEAR)
+@each([*LINEAR, *SPARSE])
 @pytest.mark.parametrize("noise", [1.0, 1e-3])
 def test_more_features_than_samples(model, rng, noise):
     X = rng.normal(size=(15, 3)) @ rng.normal(size=(3, 25))
@@ -242,7 +252,7 @@ def test_channels_in_rows_form_no_square_matrix(model, rng):
     assert peak < 20 * X.nbytes
 
 
-@each([Whitener(method="zca"), ScoreMatchingGaussian()])
+@each([Whitener(method="zca"), ScoreMatchingGaussian(), *SPARSE])
 def test_channels_in_rows_get_a_hint(model, rng):
     with pytest.raises(ValueError, match="transpose"):
         model.fit(rng.laplace(size=(32, 30_000)))

@@ -7,10 +7,11 @@ from scipy.integrate import trapezoid
 
 from skscore import OvercompleteICA, ScoreMatchingGaussian, ScoreMatchingICA
 from skscore.metrics import score_matching_loss
-from tests.cases import COMPLETE, ICAS, LINEAR, MODELS, differences, each
+from tests.cases import COMPLETE, ICAS, LINEAR, MODELS, SPARSE, differences, each
 
 VARIANTS = [
     *MODELS,
+    *SPARSE,
     ScoreMatchingICA(3, random_state=0),
     ScoreMatchingICA(density="logistic", whiten=False, random_state=0),
     ScoreMatchingICA(density="logcosh", random_state=0),
@@ -46,7 +47,14 @@ def test_score_is_the_gain_in_j_on_standardised_features(model, X, rng):
     assert_allclose(model.score(rows, sample_weight=weight), expected, rtol=1e-6)
 
 
-@each([ScoreMatchingGaussian(), *COMPLETE, ScoreMatchingICA(1, density="logcosh")])
+@each(
+    [
+        ScoreMatchingGaussian(),
+        *SPARSE,
+        *COMPLETE,
+        ScoreMatchingICA(1, density="logcosh"),
+    ]
+)
 def test_density_integrates_to_one(model, rng):
     sources = np.c_[rng.laplace(size=3000), rng.gamma(4, size=3000) - 4]
     model.fit(sources @ [[1.0, 0.5], [-0.3, 0.7]])
@@ -87,7 +95,7 @@ def test_order_and_sign(model, X):
     assert np.all(mixing.max(axis=0) >= -mixing.min(axis=0))
 
 
-@each(LINEAR)
+@each([*LINEAR, *SPARSE])
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_round_trip_keeps_values_and_type(model, X, dtype):
     X = X.astype(dtype)

@@ -74,7 +74,9 @@ def test_callbacks_see_the_whole_fit(model, X):
     model.set_callbacks(recorder).fit(X)
     assert recorder.events[:2] == ["setup", "begin fit"]
     assert recorder.events[-2:] == ["end fit", "teardown"]
-    assert len(recorder.scores) == getattr(model, "n_iter_", 0)
+    assert len(recorder.scores) == getattr(model, "n_iter_", 0) * (
+        getattr(model, "alpha", 1) > 0
+    )
 
 
 @each(ICAS)

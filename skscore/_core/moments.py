@@ -61,6 +61,14 @@ class Moments:
         return np.where(std > self.eps * np.abs(self.mean), std, 0.0)
 
     @cached_property
+    def correlation(self) -> Floats:
+        """The correlation of the features that vary."""
+        varies, covariance = self.std > 0, self.covariance
+        if not varies.all():
+            covariance = covariance[np.ix_(varies, varies)]
+        return covariance / self.std[varies] / self.std[varies, None]
+
+    @cached_property
     def rounding_noise(self) -> Floats:
         """Bound the variance that rounding adds to each standardised feature."""
         std = np.where(self.std > 0, self.std, np.inf)

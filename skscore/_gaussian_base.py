@@ -1,0 +1,154 @@
+"""What the Gaussian model and its cross-validated form share."""
+
+from math import log, pi
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.callback import CallbackContext
+
+from skscore._base import DensityModel
+from skscore._core.arrays import Array, Floats, float_type, namespace
+from skscore._core.experts import Experts, Product
+from skscore._core.moments import Moments
+from skscore._core.precision import (
+    Correlation,
+    Solution,
+    invert_definite,
+    make_definite,
+)
+from skscore._core.whitening import affine_map, reciprocal, whiten_standardised
+from skscore._fitting import Attributes, run_solver
+from skscore._validation import check_new_data, map_rows
+
+
+def _padded(matrix: Floats, varies: Array) -> Floats:
+    """Give a matrix over the varying features rows and columns of zeros for the rest."""
+    if varies.all():
+        return matrix
+    full = np.zeros((len(varies),) * 2)
+    full[np.ix_(varies, varies)] = matrix
+    return full
+
+
+class BaseGaussian(DensityModel):
+    """A Gaussian, held as the symmetric whitening of its standardised features."""
+
+    location_: Floats
+    covariance_: Floats
+    precision_: Floats
+    _maps: list[Floats]  # the whitening and its inverse, once they have been needed
+
+    def mahalanobis(self, X: ArrayLike) -> Array:
+        """Return the squared Mahalanobis distance of each row from the mean.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The squared distances.
+        """
+        X = check_new_data(self, X)
+        whiten = affine_map(*self._linear_map()[:2], float_type(X))
+
+        def kernel(block: Array) -> Array:
+            white = whiten(block)
+            return namespace(white).vecdot(white, white)
+
+        return map_rows(self, X, kernel)
+
+    def _fit_dense(self, moments: Moments) -> None:
+        """Store the maximum-likelihood estimate, which needs no iteration."""
+        white = whiten_standardised(moments)
+        precision = white.components.T @ white.components
+        self._store(
+            {
+                "location_": white.mean,
+                "covariance_": moments.covariance.copy(),
+                "precision_": precision,
+                "covariance_shift_": 0.0,
+                "precision_shift_": 0.0,
+                "n_iter_": 1,
+                "converged_": True,
+                "loss_curve_": np.array([-np.diag(precision) @ white.std**2 / 2]),
+                # Turning the axes back makes the whitening symmetric.
+                "_maps": [white.axes.T @ white.components, white.mixing @ white.axes],
+                "_log_constant": -white.log_volume - white.rank / 2 * log(2 * pi),
+                **self._subspace_attributes(white.std, white.axes, moments.eps),
+            }
+        )
+
+    def _fit_sparse(
+        self,
+        moments: Moments,
+        alpha: float,
+        start: Solution | None,
+        context: CallbackContext,
+        X: ArrayLike,
+        y: Any,
+    ) -> None:
+        correlation = Correlation(moments.correlation)
+
+        def attributes(solution: Solution) -> Attributes:
+            precision, shift = make_definite(solution.precision, correlation.matrix)
+            shifts = {
+                "covariance_shift_": solution.covariance_shift,
+                "precision_shift_": shift,
+            }
+            return self._precision_attributes(moments, precision) | shifts
+
+        solver = correlation.solve(alpha, self.tol, start)
+        self._store(run_solver(self, context, solver, attributes, X, y))
+
+    def _precision_attributes(self, moments: Moments, precision: Floats) -> Attributes:
+        """Return the model whose varying features, standardised, have this precision."""
+        varies = moments.std > 0
+        std = moments.std[varies]
+        covariance, log_det = invert_definite(precision)
+        units = np.outer(std, std)
+        return {
+            "location_": moments.mean,
+            "covariance_": _padded(covariance * units, varies),
+            "precision_": _padded(precision / units, varies),
+            "_maps": [],
+            "_log_constant": (log_det - len(std) * log(2 * pi)) / 2
+            - float(np.log(std).sum()),
+            **self._subspace_attributes(
+                moments.std, np.eye(len(varies))[varies], moments.eps
+            ),
+        }
+
+    def _standardised_precision(self) -> Floats:
+        varies = self._std > 0
+        return (self.precision_ * np.outer(self._std, self._std))[
+            np.ix_(varies, varies)
+        ]
+
+    def _linear_map(self) -> tuple[Floats, Floats, Floats]:
+        if not self._maps:
+            # This costs more than a sparse fit, and many users want only the graph.
+            varies = self._std > 0
+            values, vectors = np.linalg.eigh(self._standardised_precision())
+            up, down = vectors * values**0.25, vectors / values**0.25
+            filters, mixing = (_padded(root @ root.T, varies) for root in (up, down))
+            self._maps[:] = filters * reciprocal(self._std), mixing * self._std[:, None]
+        return self.location_, self._maps[0], self._maps[1]
+
+    def _keeps_features(self) -> bool:
+        return True
+
+    def _product(self) -> Product:
+        return [Experts.gaussian(self._linear_map()[1])]
+
+    def _covariance_root(self) -> Floats:
+        return self._linear_map()[2]
+
+    def _draw(self, n_samples: int, rng: np.random.Generator) -> Floats:
+        return (
+            rng.standard_normal((n_samples, self.n_features_in_))
+            @ self._linear_map()[2].T
+        )
