@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks.data import RealData
 
-SUITES = ["moments", "ica", "overcomplete", "images", "graphs"]
+SUITES = ["moments", "ica", "overcomplete", "images", "graphs", "density"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(

@@ -1,6 +1,7 @@
 """Score matching for unnormalised models, as scikit-learn estimators."""
 
 from skscore import densities, metrics
+from skscore._density import ScoreMatchingDensity
 from skscore._gaussian import ScoreMatchingGaussian
 from skscore._gaussian_cv import ScoreMatchingGaussianCV
 from skscore._ica import ScoreMatchingICA
@@ -12,6 +13,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DCRemover",
     "OvercompleteICA",
+    "ScoreMatchingDensity",
     "ScoreMatchingGaussian",
     "ScoreMatchingGaussianCV",
     "ScoreMatchingICA",

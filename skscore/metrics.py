@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skscore._base import DensityModel
+from skscore._scoring import ScoreMixin
 from skscore._validation import RandomState, make_generator
 
 __all__ = ["amari_distance", "log_partition", "score_matching_loss"]
@@ -22,13 +23,13 @@ class LogPartition(NamedTuple):
     standard_error: float
 
 
-def _split(estimator: BaseEstimator) -> tuple[list[Pipeline], DensityModel]:
+def _split(estimator: BaseEstimator) -> tuple[list[Pipeline], ScoreMixin]:
     """Return the model at the end of any pipelines, after the steps before it."""
     before = []
     while isinstance(estimator, Pipeline):
         before += [estimator[:-1]] * (len(estimator) > 1)
         estimator = estimator[-1]
-    if not isinstance(estimator, DensityModel):
+    if not isinstance(estimator, ScoreMixin):
         raise TypeError(
             "Expected a skscore density model, or a Pipeline that ends in one; got "
             f"{type(estimator).__name__}."
@@ -107,9 +108,10 @@ def log_partition(
     >>> print(f"{model.score_samples(X).mean() - value:.1f} nats")
     -4.0 nats
     """
-    return LogPartition(
-        *_split(estimator)[1]._log_partition(make_generator(random_state))
-    )
+    model = _split(estimator)[1]
+    if not isinstance(model, DensityModel):
+        raise TypeError(f"log_partition cannot sample a {type(model).__name__}.")
+    return LogPartition(*model._log_partition(make_generator(random_state)))
 
 
 def amari_distance(unmixing: ArrayLike, mixing: ArrayLike) -> float:

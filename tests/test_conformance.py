@@ -3,11 +3,13 @@
 import pytest
 from sklearn.utils import estimator_checks as checks
 
-from skscore import ScoreMatchingGaussianCV
+from skscore import ScoreMatchingDensity, ScoreMatchingGaussianCV
 from tests.cases import ALL, each
 
 
-@checks.parametrize_with_checks([*ALL, ScoreMatchingGaussianCV()])
+@checks.parametrize_with_checks(
+    [*ALL, ScoreMatchingGaussianCV(), ScoreMatchingDensity()]
+)
 def test_check_estimator(estimator, check):
     check(estimator)
 

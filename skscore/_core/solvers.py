@@ -59,6 +59,7 @@ def _line_search(
     here: Evaluation,
     step: Floats,
     eps: float,
+    unit: float,
 ) -> tuple[Point, Evaluation, Floats] | None:
     """Shorten `step` until the loss falls enough; return None if it never does."""
     for _ in range(12):
@@ -68,7 +69,7 @@ def _line_search(
         moved = move(point, step)
         there = evaluate(moved)
         change = there.loss - here.loss
-        if max(abs(change), -slope) < 30 * eps * (1 + abs(here.loss)):
+        if max(abs(change), -slope) < 30 * eps * (unit + abs(here.loss)):
             # Rounding hides so small a change; the slopes at both ends still show it.
             change = (slope + float(np.vdot(there.gradient, step))) / 2
         if change < 1e-4 * slope:
@@ -87,6 +88,7 @@ def lbfgs(
     longest: Callable[[Point, Floats], float],
     eps: float,
     memory: Memory,
+    unit: float = 1.0,
 ) -> Iterator[tuple[Point, Evaluation]]:
     """Yield the start and each better point, until no step lowers the loss.
 
@@ -104,13 +106,15 @@ def lbfgs(
         The relative rounding error of the loss.
     memory : deque
         Changed in place, so that it can carry over to a similar problem.
+    unit : float, default=1.0
+        The size of the terms that may cancel in the loss.
     """
     here = evaluate(point)
     yield point, here
     while True:
         step = newton_step(here.gradient, memory, precondition(point))
         step /= max(longest(point, step), 1.0)
-        found = _line_search(evaluate, move, point, here, step, eps)
+        found = _line_search(evaluate, move, point, here, step, eps, unit)
         if found is None:
             if not memory:
                 return
