@@ -10,9 +10,9 @@ from benchmarks.data import cut_patches
 from benchmarks.harness import duration, peak_bytes, race, table, timed
 from skscore import DCRemover, OvercompleteICA, Whitener
 from skscore._core.arrays import unit_rows
-from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
 from skscore._core.objective import score_matching
+from skscore._core.rows import Rows
 from skscore._core.threads import cores
 from skscore.densities import LogCosh
 from skscore.metrics import score_matching_loss

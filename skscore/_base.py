@@ -19,6 +19,7 @@ from skscore._core.experts import (
 )
 from skscore._core.threads import cores
 from skscore._core.whitening import reciprocal
+from skscore._devices import hosted
 from skscore._fitting import Attributes
 from skscore._linear import LinearTransformer
 from skscore._scoring import Kernel, ScoreMixin
@@ -86,6 +87,7 @@ class DensityModel(ScoreMixin, LinearTransformer):
         """Return the constant that `score_samples` lacks, and its standard error."""
         return 0.0, 0.0
 
+    @hosted
     def denoise(self, X: ArrayLike, noise_std: float) -> Array:
         """Estimate the clean rows behind `X`, with the model as their prior.
 
@@ -117,6 +119,7 @@ class DensityModel(ScoreMixin, LinearTransformer):
             )
             return map_rows(self, X, kernel, self._n_features_out)
 
+    @hosted
     def sample(self, n_samples: int = 1, random_state: RandomState = None) -> Array:
         """Draw rows from the model.
 

@@ -9,10 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 
 from skscore._core.arrays import Array, Floats, like
-from skscore._core.blocks import Rows, map_blocks
+from skscore._core.blocks import map_blocks
+from skscore._core.conditions import broken_condition
 from skscore._core.moments import Moments
 from skscore._core.parameters import Layout, flatten
 from skscore._core.parametric import Measured, Minimiser
+from skscore._core.rows import Rows
 from skscore._core.solvers import Progress
 from skscore._core.threads import cores
 from skscore._core.whitening import reciprocal
@@ -215,22 +217,9 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
         """Store the standard errors, or say why the estimate deserves none."""
         theta = flatten(self.params_)[0]
         errors, undetermined = minimiser.standard_errors()
-        near = rows.subsample(256).data
-        far = self._mean + 1e3 * (near - self._mean)
-        inside, outside = (
-            self._derivatives(layout).probe(theta, x) for x in (near, far)
-        )
-        if self.loss_curve_[-1] > -1e-6 / self._std.max() ** 2:
-            warn(
-                "The fit is no better than a flat density, and cannot be trusted. Score "
-                "matching cannot see a kink, such as that of abs(x): log_density must be smooth."
-            )
-            return
-        if np.any(outside >= inside.max()):
-            warn(
-                "The fitted density does not fall far from the data, so it cannot be "
-                "normalised. Constrain the parameters that set its tails."
-            )
+        probe = partial(self._derivatives(layout).probe, theta)
+        if fault := broken_condition(probe, rows.subsample(2048).data):
+            warn(f"The fit cannot be trusted: {fault}")
             return
         if undetermined.any():
             names = [
@@ -241,7 +230,8 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
             warn(
                 f"The data does not determine {', '.join(names[:8])}"
                 f"{', ...' * (len(names) > 8)}, so their values mean nothing. An additive "
-                "constant is such a parameter, as are those that can make up for one another."
+                "constant is such a parameter, as are those that can make up for one another. "
+                "Centring and scaling X may help."
             )
         self.standard_errors_ = layout.unflatten(errors)
 

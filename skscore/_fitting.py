@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from functools import partial, wraps
 from itertools import islice
 from numbers import Integral, Real
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,10 +15,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from skscore._core.solvers import Point, Progress
+from skscore._devices import Arguments, Result, device_marker, move_state
 from skscore._validation import check_number, warn
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 Class = TypeVar("Class", bound=type)
 Attributes = dict[str, Any]
 
@@ -30,15 +29,20 @@ def public(cls: Class) -> Class:
 
 
 def fit_method(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Tear callbacks down afterwards, and undo a fit that raises."""
+    """Tear down callbacks, leave the result on X's device, and undo a fit that raises."""
     managed = with_callbacks(method)
 
     @wraps(method)
     def fit(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        state = vars(args[0])
+        estimator, X = args[0], args[1] if len(args) > 1 else kwargs.get("X")
+        state = vars(estimator)
         before = dict(state)
         try:
-            return managed(*args, **kwargs)
+            marker = device_marker(X)
+            move_state(estimator, None)
+            result = managed(*args, **kwargs)
+            move_state(estimator, marker)
+            return result
         except BaseException:
             state.clear()
             state.update(before)
@@ -67,11 +71,12 @@ class Estimator(CallbackSupportMixin, BaseEstimator):
 
 
 class Transformer(TransformerMixin, Estimator):
-    """A transformer that keeps float32."""
+    """A transformer that keeps float32, and works on any device."""
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.array_api_support = True
         return tags
 
 

@@ -18,6 +18,7 @@ from skscore._core.precision import (
     make_definite,
 )
 from skscore._core.whitening import affine_map, reciprocal, whiten_standardised
+from skscore._devices import hosted
 from skscore._fitting import Attributes, run_solver
 from skscore._validation import check_new_data, map_rows
 
@@ -39,6 +40,7 @@ class BaseGaussian(DensityModel):
     precision_: Floats
     _maps: list[Floats]  # the whitening and its inverse, once they have been needed
 
+    @hosted
     def mahalanobis(self, X: ArrayLike) -> Array:
         """Return the squared Mahalanobis distance of each row from the mean.
 

@@ -152,7 +152,11 @@ class ScoreMatchingGaussianCV(BaseGaussian):
 
     @fit_method
     def fit(
-        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+        self,
+        X: ArrayLike,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Choose the penalty, and fit with it.
 
@@ -164,6 +168,8 @@ class ScoreMatchingGaussianCV(BaseGaussian):
             Passed to the splitter, and otherwise ignored.
         sample_weight : array-like of shape (n_samples,), default=None
             How many times each row counts.
+        groups : array-like of shape (n_samples,), default=None
+            Passed to the splitter, for those such as ``GroupKFold``.
 
         Returns
         -------
@@ -180,7 +186,7 @@ class ScoreMatchingGaussianCV(BaseGaussian):
             with cores.for_algebra(self.n_features_in_):
                 alphas = self._penalties(moments.correlation)
                 scores = self._follow_path(
-                    alphas, self._folds(data, y, weight), context
+                    alphas, self._folds(data, y, groups, weight), context
                 )
                 self.cv_results_ = {
                     "alphas": alphas[: len(scores)],
@@ -205,9 +211,11 @@ class ScoreMatchingGaussianCV(BaseGaussian):
             )
         return np.sort(alphas)[::-1]
 
-    def _folds(self, X: Array, y: Any, weight: Floats | None) -> list[_Fold]:
+    def _folds(
+        self, X: Array, y: Any, groups: Any, weight: Floats | None
+    ) -> list[_Fold]:
         folds = []
-        for split in check_cv(self.cv).split(np.empty((X.shape[0], 0)), y):
+        for split in check_cv(self.cv).split(np.empty((X.shape[0], 0)), y, groups):
             train, test = (np.arange(X.shape[0])[rows] for rows in split)
             if weight is None or (weight[train].any() and weight[test].any()):
                 folds.append(_Fold(X, weight, (train, test)))

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from skscore._core.arrays import Floats, unit_rows
-from skscore._core.blocks import Rows
 from skscore._core.complete import solve_complete
 from skscore._core.experts import Experts
 from skscore._core.quadrature import draw_sources, log_normalisers
 from skscore._core.relative import Likelihood, Objective, ScoreMatching
 from skscore._core.rotation import separate_roughly
+from skscore._core.rows import Rows
 from skscore._core.solvers import Progress
 from skscore._fitting import Attributes, public
 from skscore._ica_base import BaseICA, Coordinates

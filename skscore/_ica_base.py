@@ -14,10 +14,18 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from skscore._base import DensityModel
-from skscore._core.arrays import Array, Floats, as_float, float_type, leading_signs
-from skscore._core.blocks import Rows
+from skscore._core.arrays import (
+    Array,
+    Floats,
+    as_float,
+    float_type,
+    is_dask,
+    leading_signs,
+    to_numpy,
+)
 from skscore._core.experts import Experts, Product
 from skscore._core.moments import MAX_SIDE
+from skscore._core.rows import Rows
 from skscore._core.solvers import Progress
 from skscore._core.threads import cores
 from skscore._core.whitening import Whitening, affine_map, whiten
@@ -70,7 +78,9 @@ class Coordinates:
         encode = affine_map(
             self.white.mean, self.encoder, "float64" if wide else float_type(X)
         )
-        return Rows(X, dtype, lambda block: as_float(encode(block), dtype))
+        return Rows(
+            X, dtype, lambda block: as_float(encode(block), dtype), len(self.spread)
+        )
 
 
 def _check_density(density: Density) -> None:
@@ -153,6 +163,8 @@ class BaseICA(DensityModel):
         self._check_parameters()
         with self._task(X, y, max_subtasks=self.max_iter) as context:
             data = check_data(self, X, reset=not self._is_warm(), min_samples=2)
+            if not is_dask(data) and data.shape[0] * data.shape[1] <= 4096:
+                data = to_numpy(data)  # a device would only add its latency
             with cores.borrow():
                 moments = checked_moments(self, data)
                 keep_moments(self, moments)

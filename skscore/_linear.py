@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.arrays import Array, Floats, float_type, like
+from skscore._core.arrays import Array, Floats, float_type, like, to_numpy
 from skscore._core.moments import Moments, merge_moments
 from skscore._core.whitening import affine_map
+from skscore._devices import hosted
 from skscore._fitting import Transformer
 from skscore._validation import (
     check_data,
@@ -34,6 +35,7 @@ class LinearTransformer(Transformer):
         """Say whether each output column stands for one input feature."""
         return False
 
+    @hosted
     def transform(self, X: ArrayLike) -> Array:
         """Centre `X` and apply the fitted filters.
 
@@ -52,6 +54,7 @@ class LinearTransformer(Transformer):
         kernel = affine_map(mean, filters, float_type(X))
         return map_rows(self, X, kernel, len(filters))
 
+    @hosted
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Undo `transform`, exactly wherever no direction was dropped.
 
@@ -100,7 +103,7 @@ class LinearTransformer(Transformer):
 
     @property
     def _n_features_out(self) -> int:
-        return len(self._linear_map()[1])
+        return int(self._linear_map()[1].shape[0])
 
 
 def keep_moments(estimator: Any, moments: Moments) -> None:
@@ -114,7 +117,7 @@ def update_moments(
     """Check `X` and store its moments, with those seen before if `stream`."""
     resume = stream and hasattr(estimator, "_moments")
     X = check_data(estimator, X, reset=not resume, min_samples=1 if stream else 2)
-    if resume and sample_weight is not None and not np.any(sample_weight):
+    if resume and sample_weight is not None and not to_numpy(sample_weight).any():
         return X, Moments(**estimator._moments)
     moments = checked_moments(estimator, X, sample_weight)
     if resume:

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skscore._core.arrays import Floats, unit_rows
-from skscore._core.blocks import Rows
+from skscore._core.arrays import Array, Floats, to_numpy, unit_rows
+from skscore._core.blocks import take_rows
 from skscore._core.experts import Experts
 from skscore._core.frame import learns_widths
 from skscore._core.overcomplete import (
@@ -16,15 +16,20 @@ from skscore._core.overcomplete import (
     random_directions,
     solve_overcomplete,
 )
+from skscore._core.rows import Rows
 from skscore._core.sampling import draw, log_normaliser
 from skscore._core.solvers import Progress
 from skscore._core.threads import cores
 from skscore._core.whitening import whiten
+from skscore._devices import hosted
 from skscore._fitting import Attributes, fit_method, public
 from skscore._ica_base import BaseICA, Coordinates
 from skscore._linear import update_moments
 from skscore._validation import RandomState, make_generator
 from skscore.densities import Density, LogCosh, Logistic, StudentT, WidthMixture
+
+# A step on fewer rows would be mostly noise.
+_LEAST_BATCH = 256
 
 
 @public
@@ -145,8 +150,8 @@ class OvercompleteICA(BaseICA):
         """Learn from one more chunk of a stream, in a single pass over it.
 
         The whitening follows all rows seen so far, and the steps shorten as they
-        add up. Chunks should be in random order; about a thousand rows each or
-        more is the fastest.
+        add up. Chunks should be in random order. Short ones wait until they add
+        up to 256 rows, and a thousand or more at a time is the fastest.
 
         Parameters
         ----------
@@ -168,15 +173,34 @@ class OvercompleteICA(BaseICA):
             # An integer seed would otherwise repeat its draws on every call.
             seed = make_generator(self.random_state).integers(2**63)
             rng = np.random.default_rng([seed, n_seen])
-            experts, loss = Experts.gaussian(np.empty((0, 0))), 0.0
+            data, experts = (
+                self._with_waiting_rows(data),
+                Experts.gaussian(np.empty((0, 0))),
+            )
             if len(coordinates.spread):
                 rows = coordinates.rows(data, self._pass_dtype()).cached()
-                experts = self._resume(rows, coordinates, count, rng)
-                experts, loss = continue_stream(rows, experts, n_seen - len(rows), rng)
+                begun = len(losses) > 0
+                resume = self._resume if begun else self._start
+                experts = resume(rows, coordinates, count, rng)
+                if len(rows) >= _LEAST_BATCH:
+                    experts, loss = continue_stream(
+                        rows, experts, n_seen - len(rows), rng
+                    )
+                    losses = np.append(losses, loss)
             self._store(self._attributes(coordinates, moments.eps, experts))
-            self.loss_curve_ = np.append(losses, loss)
-            self.n_iter_, self.converged_ = len(self.loss_curve_), False
+            self.loss_curve_ = np.asarray(losses, dtype=np.float64)
+            self.n_iter_, self.converged_ = max(len(losses), 1), False
         return self
+
+    def _with_waiting_rows(self, X: Array) -> Array:
+        """Join a short chunk to those before it, until they make a batch."""
+        waiting = vars(self).pop("_waiting", np.empty((0, X.shape[1])))
+        if X.shape[0] >= _LEAST_BATCH:
+            return X
+        joined = np.vstack([waiting, to_numpy(take_rows(X, np.arange(X.shape[0])))])
+        if len(joined) < _LEAST_BATCH:
+            self._waiting = joined
+        return joined
 
     def _resume(
         self, rows: Rows, coordinates: Coordinates, count: int, rng: np.random.Generator
@@ -213,12 +237,17 @@ class OvercompleteICA(BaseICA):
         return self.n_components or 2 * rank
 
     def _spread(self, variances: Floats) -> Floats:
-        return np.ones_like(variances) if self.whiten else np.sqrt(variances)
+        if self.whiten or len(variances) == 0:
+            return np.ones_like(variances)
+        # Free widths take up any one unit, so their range is relative to the data.
+        unit = variances.mean() if learns_widths(self._new_density()) else 1
+        return np.sqrt(variances / unit)
 
     def _solve(
         self, rows: Rows, coordinates: Coordinates, n_components: int
     ) -> Iterator[Progress[Experts]]:
         rows = rows.cached()
+        vars(self).pop("_waiting", None)
         if self._is_warm():
             start = self._fitted_experts(self._last_filters(coordinates, n_components))
             return solve_overcomplete(rows, start, self.tol, None)
@@ -247,6 +276,7 @@ class OvercompleteICA(BaseICA):
         with cores.borrow():
             return draw(self._white_experts(), n_samples, rng) @ self._white_mixing.T
 
+    @hosted
     def _log_partition(self, rng: np.random.Generator) -> tuple[float, float]:
         with cores.borrow():
             value, error = log_normaliser(self._white_experts(), rng)

@@ -13,6 +13,7 @@ from skscore._core.blocks import map_blocks
 from skscore._core.moments import MAX_SIDE, check_square
 from skscore._core.threads import cores
 from skscore._core.whitening import affine_map, whiten
+from skscore._devices import hosted
 from skscore._fitting import Transformer, fit_method, public
 from skscore._linear import LinearTransformer, limit_to_rank, update_moments
 from skscore._validation import (
@@ -78,6 +79,7 @@ class DCRemover(OneToOneFeatureMixin, Transformer):
             check_finite(self, check_data(self, X, reset=True))
         return self
 
+    @hosted
     def transform(self, X: ArrayLike) -> Array:
         """Subtract from each row its own mean.
 
@@ -93,6 +95,7 @@ class DCRemover(OneToOneFeatureMixin, Transformer):
         """
         return map_rows(self, check_new_data(self, X), _remove_dc)
 
+    @hosted
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Return the values of `X`, as the means are not kept.
 

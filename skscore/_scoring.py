@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from skscore._core.arrays import Array, Floats, as_float, like, namespace
 from skscore._core.blocks import sum_blocks
+from skscore._devices import hosted
 from skscore._validation import check_new_data, check_weights, finite, map_rows
 
 # Maps a block of rows to a result for each.
@@ -41,6 +42,7 @@ class ScoreMixin:
         """The number of columns that the kernels work on."""
         return len(self._std)
 
+    @hosted
     def score_samples(self, X: ArrayLike) -> Array:
         """Return the log-density of each row; low means unusual.
 
@@ -60,6 +62,7 @@ class ScoreMixin:
         X = check_new_data(self, X)
         return map_rows(self, X, self._log_density_kernel(), self._width)
 
+    @hosted
     def grad_log_density(self, X: ArrayLike) -> Array:
         """Return the gradient of `score_samples`, the paper's score function ψ.
 
@@ -76,6 +79,7 @@ class ScoreMixin:
         X = check_new_data(self, X)
         return map_rows(self, X, self._gradient_kernel(), self._width)
 
+    @hosted
     def score(
         self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
     ) -> float:
@@ -108,6 +112,7 @@ class ScoreMixin:
 
         return self._average(gains, X, check_weights(sample_weight, X.shape[0]))
 
+    @hosted
     def _loss(self, X: ArrayLike) -> float:
         """Return J in the coordinates of `X`."""
         X = check_new_data(self, X)
@@ -118,8 +123,10 @@ class ScoreMixin:
     def _average(
         self, function: Kernel, X: Array, weight: Floats | None = None
     ) -> float:
+        name = type(self).__name__
+
         def kernel(block: Array, *weight: Array) -> list[Array]:
-            values = as_float(function(finite(self, block)), "float64")
+            values = as_float(function(finite(name, block)), "float64")
             if weight:
                 return [values @ like(weight[0], values)]
             return [namespace(values).sum(values)]

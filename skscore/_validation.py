@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection
+from functools import partial
 from inspect import currentframe
 from itertools import takewhile
 from numbers import Integral, Real
@@ -14,8 +15,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skscore._core.arrays import Array, Floats, as_float, namespace
-from skscore._core.blocks import map_blocks, sum_blocks
+from skscore._core.arrays import Array, Floats, as_float, is_dask, namespace, to_numpy
+from skscore._core.blocks import map_blocks, sum_blocks, whole_rows
 from skscore._core.moments import Moments, compute_moments
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
@@ -39,39 +40,50 @@ def check_data(
 
     The first pass over the blocks casts them and looks for NaN, at little cost.
     """
-    X = validate_data(
-        estimator,
-        X,
-        reset=reset,
-        dtype="numeric",
-        ensure_all_finite=False,
-        ensure_min_samples=min_samples,
+    validate = partial(
+        validate_data, estimator, reset=reset, ensure_min_samples=min_samples
     )
-    if X.dtype.kind not in "biuf":
+    return _checked(validate, estimator, X)
+
+
+def _checked(
+    validate: Callable[..., Array], estimator: BaseEstimator, X: Array
+) -> Array:
+    if is_dask(X):
+        X = whole_rows(X) if X.ndim == 2 else X
+        # A stand-in gets scikit-learn's errors without computing anything.
+        shape = np.nan_to_num(X.shape, nan=2).astype(int)
+        validate(np.zeros((*np.minimum(shape[:1], 2), *shape[1:]), X.dtype))
+        return X
+    X = validate(
+        X.detach() if hasattr(X, "requires_grad") else X, ensure_all_finite=False
+    )
+    if isinstance(X, np.ndarray) and X.dtype.kind not in "biuf":
         X = check_array(X, dtype=np.float64, estimator=estimator, input_name="X")
     return X
 
 
-def finite(estimator: BaseEstimator, block: Array) -> Array:
-    """Return `block` as floats, or raise if it holds NaN or infinity."""
+def finite(name: str, block: Array) -> Array:
+    """Return `block` as floats, or raise in an estimator's `name` if it is not finite."""
     block = as_float(block)
     xp = namespace(block)
     if not xp.all(xp.isfinite(block)):
-        name = type(estimator).__name__
-        assert_all_finite(block, estimator_name=name, input_name="X")
+        assert_all_finite(to_numpy(block), estimator_name=name, input_name="X")
     return block
 
 
 def check_finite(estimator: BaseEstimator, X: Array) -> None:
     """Raise if `X` holds NaN or infinity."""
-    sum_blocks(lambda block: [finite(estimator, block).shape[0]], X)
+    name = type(estimator).__name__
+    sum_blocks(lambda block: [finite(name, block).shape[0]], X)
 
 
 def map_rows(
     estimator: BaseEstimator, X: Array, kernel: Callable[[Array], Array], width: int = 0
 ) -> Array:
     """Apply `kernel` to the finite blocks of `X`."""
-    return map_blocks(lambda block: kernel(finite(estimator, block)), X, width)
+    name = type(estimator).__name__
+    return map_blocks(lambda block: kernel(finite(name, block)), X, width)
 
 
 def check_new_data(estimator: BaseEstimator, X: ArrayLike) -> Array:
@@ -82,7 +94,9 @@ def check_new_data(estimator: BaseEstimator, X: ArrayLike) -> Array:
 
 def check_outputs(estimator: BaseEstimator, X: Array, width: int) -> Array:
     """Check the input of `inverse_transform`."""
-    X = check_array(X, ensure_all_finite=False, estimator=estimator, input_name="X")
+    X = _checked(
+        partial(check_array, estimator=estimator, input_name="X"), estimator, X
+    )
     if X.shape[1] != width:
         raise ValueError(
             f"X has {X.shape[1]} columns, but {type(estimator).__name__}.transform "
@@ -98,7 +112,7 @@ def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats | N
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_samples, sample_weight)
     weight = check_array(
-        sample_weight,
+        to_numpy(sample_weight),
         ensure_2d=False,
         dtype=np.float64,
         ensure_non_negative=True,

@@ -1,4 +1,9 @@
 import os
+
+# SciPy reads this when it is first imported; array API dispatch needs it.
+os.environ["SCIPY_ARRAY_API"] = "1"
+os.environ["MPLBACKEND"] = "agg"
+
 from pathlib import Path
 
 import numpy as np
@@ -6,8 +11,6 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import load_sample_images
 from sklearn.feature_extraction.image import extract_patches_2d
-
-os.environ["MPLBACKEND"] = "agg"
 
 
 @pytest.fixture

@@ -155,6 +155,29 @@ def test_a_grid_search_compiles_once(X):
     assert len(traces) == before
 
 
+def test_a_captured_value_that_changes_is_noticed(X):
+    captured = {"factor": 1.0}
+
+    def shifted(x, mean):
+        return -jnp.sum((x - mean * captured["factor"]) ** 2)
+
+    for captured["factor"] in (1.0, 2.0):
+        found = ScoreMatchingDensity(shifted, 1.0).fit(X + 4).params_
+        assert found * captured["factor"] == pytest.approx(X.mean() + 4, rel=1e-4)
+
+
+def test_volts_beside_tesla_have_their_own_errors(rng):
+    X = rng.normal(size=(2000, 2)) * [1e-5, 1e-13]
+    errors = ScoreMatchingDensity().fit(X).standard_errors_["mean"]
+    assert_allclose(errors, X.std(axis=0) / 2000**0.5, rtol=1e-2)
+
+
+def test_a_bounded_support_is_named(rng):
+    model = ScoreMatchingDensity(lambda x, p: p[0] * jnp.log(x) - p[1] * x, [1, 1])
+    with pytest.warns(UserWarning, match="everywhere"):
+        model.fit(rng.gamma(1.5, size=(2000, 1)))
+
+
 def test_a_density_that_is_not_finite_names_a_row(rng):
     X = rng.gamma(5, size=(20_000, 1))
     X[12_345] = -1
@@ -195,6 +218,7 @@ def test_undetermined_parameters_are_named(log_density, names, n_samples, rng):
     ("log_density", "message"),
     [
         (lambda x, p: -p[0] * jnp.abs(x) - p[1] * jnp.abs(x - 1), "smooth"),
+        (lambda x, p: -p[0] * x**2 - p[1] * jnp.abs(x), "smooth"),
         (well, "cannot be normalised"),
     ],
 )

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose
 
 from skscore._core import frame
 from skscore._core.arrays import unit_rows
-from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
 from skscore._core.objective import likelihood, score_matching
+from skscore._core.rows import Rows
 from skscore.densities import LogCosh, Logistic, StudentT, WidthMixture
 
 

@@ -131,3 +131,18 @@ def test_partial_fit_goes_on_from_fit(X):
     model = OvercompleteICA(random_state=0).fit(np.tile(X, (30, 1)))
     before = model.score(X)
     assert model.partial_fit(X).score(X) == pytest.approx(before, rel=0.02)
+
+
+@pytest.mark.parametrize("density", ["student_t", "adaptive"])
+@pytest.mark.parametrize("way", ["short chunks", "one feature", "unwhitened"])
+def test_learnt_widths_give_a_sane_model(density, way, rng):
+    X = 255 * rng.laplace(size=(4000, 1 if way == "one feature" else 5))
+    model = OvercompleteICA(density=density, whiten=way != "unwhitened", random_state=0)
+    if way == "short chunks":
+        for chunk in np.split(X, 100) * 5:
+            model.partial_fit(chunk)
+    else:
+        model.fit(X)
+    assert model.score(X) > 0.15 * X.shape[1]
+    spreads = [np.median(np.abs(rows)) for rows in (model.sample(2000, 0), X)]
+    assert_allclose(*spreads, rtol=0.25)

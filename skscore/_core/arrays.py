@@ -11,14 +11,45 @@ Array: TypeAlias = Any
 Floats: TypeAlias = NDArray[np.floating[Any]]
 
 
+def is_dask(array: Any) -> bool:
+    """Say whether `array` is a Dask array, without importing Dask."""
+    return type(array).__module__.startswith("dask.array")
+
+
 def namespace(array: Array) -> Any:
-    """Return the module whose functions work on `array`."""
-    return np
+    """Return the module whose functions work on `array`, or on its chunks."""
+    if isinstance(array, np.ndarray | np.generic) or is_dask(array):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(array)
 
 
 def like(values: Array, block: Array) -> Array:
-    """Return `values` with the type of `block`."""
-    return np.asarray(values, dtype=block.dtype)
+    """Return `values` with the type and on the device of `block`."""
+    if isinstance(block, np.ndarray):
+        return np.asarray(values, dtype=block.dtype)
+    if isinstance(values, np.ndarray):
+        values = np.array(values, dtype=float_type(block), order="C")
+    return namespace(block).asarray(values, dtype=block.dtype, device=block.device)
+
+
+def to_device(values: Array, marker: Array) -> Array:
+    """Return a NumPy array in the library and on the device of `marker`."""
+    return namespace(marker).asarray(np.array(values, order="C"), device=marker.device)
+
+
+def to_numpy(array: Array) -> Floats:
+    """Return a small array as a NumPy one."""
+    if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
+        return np.asarray(array)
+    if hasattr(array, "cpu"):  # PyTorch
+        return array.detach().cpu().numpy()
+    if hasattr(array, "get"):  # CuPy
+        return array.get()
+    xp = namespace(array)
+    host = xp.__array_namespace_info__().default_device()
+    return np.from_dlpack(xp.asarray(array, device=host))
 
 
 def float_type(array: Array) -> str:
@@ -81,10 +112,8 @@ def inverse_root(matrix: Floats) -> Floats:
 
 
 def multiply_into(out: Array, a: Array, b: Array) -> None:
-    """Store ``a * b`` in `out`, without a temporary."""
-    np.multiply(a, b, out=out)
-
-
-def to_numpy(array: Array) -> Floats:
-    """Return a small array as a NumPy one."""
-    return np.asarray(array)
+    """Store ``a * b`` in `out`, in NumPy without a temporary."""
+    if isinstance(out, np.ndarray):
+        np.multiply(a, b, out=out)
+    else:
+        out[...] = a * b

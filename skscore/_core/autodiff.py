@@ -1,11 +1,13 @@
 """Derivatives of a user's log-density. This is the only module that imports JAX."""
 
+import inspect
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 
 from skscore._core.arrays import Floats
@@ -92,8 +94,22 @@ class _ByIdentity:
         return isinstance(other, _ByIdentity) and other.function is self.function
 
 
+def _captured(function: Any) -> str:
+    """Hash the floats that `function` takes from outside, as compiling fixes them."""
+    function = getattr(function, "func", function)
+    if not inspect.isfunction(function):
+        return ""
+    scope = inspect.getclosurevars(function)
+    leaves = jax.tree.leaves([*scope.nonlocals.values(), *scope.globals.values()])
+    return joblib.hash(
+        [np.asarray(x) for x in leaves if isinstance(x, float | np.ndarray | jax.Array)]
+    )
+
+
 @lru_cache(maxsize=64)
-def _cached(key: _ByIdentity, layout: Layout, n_features: int) -> Derivatives:
+def _cached(
+    key: _ByIdentity, captured: str, layout: Layout, n_features: int
+) -> Derivatives:
     return Derivatives(key.function, layout, n_features)
 
 
@@ -101,4 +117,5 @@ def derivatives(
     log_density: LogDensity | None, layout: Layout, n_features: int
 ) -> Derivatives:
     """Return the derivatives of `log_density`, shared by all fits that use it."""
-    return _cached(_ByIdentity(log_density or diagonal_gaussian), layout, n_features)
+    function = log_density or diagonal_gaussian
+    return _cached(_ByIdentity(function), _captured(function), layout, n_features)

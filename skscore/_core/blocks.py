@@ -1,13 +1,18 @@
-"""Run a kernel over blocks of rows: the only place that knows where rows live."""
+"""Run a kernel over blocks of rows: the only place that knows where rows live.
+
+They may be in memory or in a memory map, on a device, or in the chunks of a Dask
+array, where each chunk is cut into blocks in turn.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from itertools import pairwise
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skscore._core.arrays import Array, Floats
+from skscore._core.arrays import Array, Floats, is_dask, namespace, to_numpy
 from skscore._core.threads import cores
 
 Kernel = Callable[..., Sequence[Array]]
@@ -18,51 +23,108 @@ _BLOCK_SIZE = 2**17
 # Matrix products need some depth to run at speed, so wide blocks are larger.
 _MIN_BLOCK_ROWS = 512
 _MAX_BLOCK_SIZE = 2**22
-# Prepared rows up to this size are kept; beyond it, each pass prepares them anew.
-_CACHE_BYTES = 2**28
+# A GPU is fed by few, large calls.
+_GPU_BLOCK_SIZE = 2**24
 
 
 def _slices(X: Array, width: int) -> list[slice]:
     """Cut the rows evenly, for a kernel whose arrays have `width` columns."""
     n_rows, width = X.shape[0], max(width, X.shape[1], 1)
-    rows = max(_BLOCK_SIZE // width, _MIN_BLOCK_ROWS, X.shape[1])
-    count = -(-n_rows // max(min(rows, _MAX_BLOCK_SIZE // width), 1))
+    if "cpu" in str(X.device).lower():
+        rows = max(_BLOCK_SIZE // width, _MIN_BLOCK_ROWS, X.shape[1])
+        rows = min(rows, _MAX_BLOCK_SIZE // width)
+    else:
+        rows = _GPU_BLOCK_SIZE // width
+    count = -(-n_rows // max(rows, 1))
     count += count % 2 if count > 1 else 0
     count = max(min(count, n_rows), 1)
     return [slice(n_rows * i // count, n_rows * (i + 1) // count) for i in range(count)]
+
+
+def _uses_pool(X: Array, slices: list[slice]) -> bool:
+    # Other array libraries have threads of their own.
+    return len(slices) > 1 and isinstance(X, np.ndarray)
 
 
 def _add(parts: Iterable[Sequence[Array]]) -> list[Floats]:
     totals: list[Floats] = []
     for part in parts:
         if not totals:
-            totals = [np.array(term, dtype=np.float64) for term in part]
+            totals = [to_numpy(term).astype(np.float64) for term in part]
             continue
-        for total, term in zip(totals, part, strict=True):
-            total += term
+        for index, term in enumerate(part):
+            totals[index] += to_numpy(term)
     return totals
 
 
+def _sum_slices(
+    kernel: Kernel, arrays: Sequence[Array], slices: Iterable[slice]
+) -> list[Floats]:
+    return _add(kernel(*(array[rows, ...] for array in arrays)) for rows in slices)
+
+
+def _sum_chunk(
+    kernel: Kernel, width: int, chunk: Array, *others: Array
+) -> list[Floats]:
+    return _sum_slices(kernel, (chunk, *others), _slices(chunk, width))
+
+
+def _map_chunk(kernel: Callable[[Array], Array], width: int, chunk: Array) -> Array:
+    parts = [kernel(chunk[rows, ...]) for rows in _slices(chunk, width)]
+    return parts[0] if len(parts) == 1 else namespace(chunk).concat(parts)
+
+
+def _chunks(X: Array) -> Iterator[tuple[Array, slice]]:
+    """Yield each chunk of a Dask array, still lazy, and the rows that it holds."""
+    edges = pairwise(np.cumsum([0, *X.chunks[0]]).tolist())
+    for chunk, (first, last) in zip(X.to_delayed().ravel(), edges, strict=True):
+        yield chunk, slice(first, last)
+
+
+def whole_rows(X: Array) -> Array:
+    """Return a Dask array whose chunks have known sizes, whole rows, and some rows."""
+    if np.isnan(X.shape).any():
+        X = X.copy().compute_chunk_sizes()
+    if X.shape[0] and not all(X.chunks[0]):
+        X = X.blocks[np.flatnonzero(X.chunks[0]).tolist()]
+    return X.rechunk({1: -1})
+
+
 def sum_blocks(
-    kernel: Kernel, X: Array, *others: Array, width: int = 0
+    kernel: Kernel, X: Array, *others: Floats, width: int = 0
 ) -> list[Floats]:
     """Add up, in float64, the terms that `kernel` returns for each block of `X`.
 
     `others` have one entry a row and are cut like `X`.
     """
+    if is_dask(X):
+        from dask import delayed
 
-    def work(slices: Iterable[slice]) -> list[Floats]:
-        return _add(kernel(X[rows], *(a[rows] for a in others)) for rows in slices)
-
-    slices = _slices(X, width)
-    return work(slices) if len(slices) == 1 else _add(cores.share(work, slices))
+        # As one node of the graph, the kernel and its matrices travel only once.
+        task = delayed(partial(_sum_chunk, kernel, width), pure=False)
+        parts = [task(chunk, *(a[rows] for a in others)) for chunk, rows in _chunks(X)]
+        while len(parts) > 1:
+            parts = [delayed(_add)(parts[i : i + 8]) for i in range(0, len(parts), 8)]
+        with cores.borrow():
+            return parts[0].compute()
+    slices, work = _slices(X, width), partial(_sum_slices, kernel, (X, *others))
+    return _add(cores.share(work, slices)) if _uses_pool(X, slices) else work(slices)
 
 
 def map_blocks(kernel: Callable[[Array], Array], X: Array, width: int = 0) -> Array:
-    """Stack what `kernel` returns for each block of `X`."""
+    """Stack what `kernel` returns for each block of `X`; lazily for a Dask array."""
+    if is_dask(X):
+        first = kernel(np.zeros((1, X.shape[1]), X.dtype))
+        return X.map_blocks(
+            partial(_map_chunk, kernel, width),
+            chunks=(X.chunks[0], *first.shape[1:]),
+            drop_axis=[1] * (first.ndim == 1),
+            meta=first[:0],
+            name=f"skscore-{uuid4().hex}",
+        )
     slices = _slices(X, width)
-    if len(slices) == 1:
-        return kernel(X)
+    if not _uses_pool(X, slices):
+        return _map_chunk(kernel, width, X)
     first = kernel(X[:1])
     out = np.empty((X.shape[0], *first.shape[1:]), dtype=first.dtype)
 
@@ -75,66 +137,19 @@ def map_blocks(kernel: Callable[[Array], Array], X: Array, width: int = 0) -> Ar
 
 
 def take_rows(X: Array, indices: NDArray[np.intp]) -> Array:
-    """Return the rows at `indices`."""
+    """Return the rows at `indices`; those of a Dask array are fetched."""
+    if is_dask(X):
+        from dask import compute, delayed
+
+        order = np.argsort(indices, kind="stable")
+        ranked, parts = indices[order], []
+        for chunk, rows in _chunks(X):
+            own = ranked[slice(*np.searchsorted(ranked, [rows.start, rows.stop]))]
+            if len(own):
+                parts.append(delayed(take_rows)(chunk, own - rows.start))
+        return np.concatenate(compute(*parts))[np.argsort(order)]
+    if not isinstance(X, np.ndarray):
+        xp = namespace(X)
+        return xp.take(X, xp.asarray(indices, device=X.device), axis=0)
     # `take` is faster, but would first copy all of an array that is not contiguous.
     return np.take(X, indices, axis=0) if X.flags.c_contiguous else X[indices]
-
-
-@dataclass(frozen=True)
-class Rows:
-    """The data as a solver sees it: `prepare` applied to each block of `data`."""
-
-    data: Array
-    dtype: str  # of a prepared block
-    prepare: Callable[[Array], Array] | None = None
-
-    def __len__(self) -> int:
-        return int(self.data.shape[0])
-
-    def mean(self, kernel: Kernel, width: int = 0) -> list[Floats]:
-        """Average over rows the terms that `kernel` sums over a block."""
-        prepare = self.prepare
-        on_block = kernel if prepare is None else lambda block: kernel(prepare(block))
-        totals = sum_blocks(on_block, self.data, width=width)
-        return [total / len(self) for total in totals]
-
-    def then(self, step: Callable[[Array], Array]) -> Self:
-        """Return these rows with `step` applied to each prepared block."""
-        prepare = self.prepare
-        both = step if prepare is None else lambda block: step(prepare(block))
-        return type(self)(self.data, self.dtype, both)
-
-    def cached(self) -> Self:
-        """Prepare the rows once, if they are few enough to keep."""
-        if self.prepare is None:
-            return self
-        if len(self) * self.prepare(self.data[:1]).nbytes > _CACHE_BYTES:
-            return self
-        return type(self)(map_blocks(self.prepare, self.data), self.dtype)
-
-    def take(self, indices: NDArray[np.intp]) -> Self:
-        """Return the rows at `indices`."""
-        return type(self)(
-            take_rows(self.data, indices), self.dtype, self.prepare
-        ).cached()
-
-    def subsample(self, size: int) -> Self:
-        """Draw one row from each of `size` stretches, the same ones every time."""
-        if size >= len(self):
-            return self.cached()
-        edges = np.arange(size + 1) * len(self) // size
-        jitter = np.random.default_rng(0).random(size) * np.diff(edges)
-        return self.take(edges[:-1] + jitter.astype(np.intp))
-
-    def batches(self, size: int, rng: np.random.Generator) -> Iterator[Self]:
-        """Yield random batches without end; a round of them repeats no row."""
-        row_bytes = self.data.shape[1] * 8
-        n_drawn = min(len(self), max(_CACHE_BYTES // (2 * row_bytes), size))
-        while True:
-            pool = self
-            if n_drawn < len(self) or self.prepare is not None:
-                # Sorted indices read a file on disk from front to back.
-                pool = self.take(np.sort(rng.choice(len(self), n_drawn, replace=False)))
-            order = rng.permutation(n_drawn)
-            for indices in np.array_split(order, max(n_drawn // size, 1)):
-                yield pool.take(indices)

@@ -12,13 +12,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from skscore._core.arrays import Floats
-from skscore._core.blocks import Rows
 from skscore._core.curvature import Blocks
 from skscore._core.experts import Experts
 from skscore._core.extremes import mute_outliers, settle_tails
 from skscore._core.learning import Shapes
 from skscore._core.placement import dependence, place_sources
 from skscore._core.relative import Likelihood, Objective, RelativeSteps, ScoreMatching
+from skscore._core.rows import Rows
 from skscore._core.solvers import Annealer, Progress, lbfgs, new_memory, newton_step
 from skscore.densities import Adaptive, Density
 
@@ -140,6 +140,7 @@ def _anneal(problem: _Problem, directions: Floats) -> Floats:
     (rows, _, some, few), rank = problem.samples, len(directions)
     steps = RelativeSteps(problem.steps.free & ~np.eye(rank, dtype=bool))
     size = max(2048, 16 * rank)
+    rows = rows.near()
     n_steps = min(8 * len(rows), 8000 * rank) // size
     annealer, batches = Annealer(), rows.batches(size, np.random.default_rng(0))
     for index, batch in zip(range(n_steps), batches, strict=False):
@@ -245,7 +246,7 @@ def solve_complete(
     search = _Search(problem)
     for share in (512, 64, 8):
         if len(rows) // share >= 1.5 * size:
-            part = rows.subsample(len(rows) // share)
+            part = rows.thinned(share)
             iterates = search.run(part, experts, 0.6 / len(part) ** 0.5, exact=False)
             for progress in islice(iterates, _ROUND_LENGTH):
                 experts = progress.point

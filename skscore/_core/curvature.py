@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skscore._core.arrays import Array, Floats, column_dots, column_sums, project
-from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
+from skscore._core.rows import Rows
 from skscore._core.solvers import Preconditioner
 
 

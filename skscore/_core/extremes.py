@@ -18,8 +18,8 @@ from skscore._core.arrays import (
     namespace,
     to_numpy,
 )
-from skscore._core.blocks import Rows
 from skscore._core.placement import Placement
+from skscore._core.rows import Rows
 
 
 def _misfits(block: Array, placement: Placement) -> Array:

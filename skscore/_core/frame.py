@@ -12,9 +12,9 @@ from dataclasses import replace
 import numpy as np
 
 from skscore._core.arrays import Floats, inverse_root, unit_rows
-from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
 from skscore._core.objective import Gradient, score_matching
+from skscore._core.rows import Rows
 from skscore._core.solvers import Evaluation, Preconditioner
 from skscore.densities import Density, StudentT, WidthMixture
 

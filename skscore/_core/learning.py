@@ -10,10 +10,10 @@ from itertools import product
 import numpy as np
 
 from skscore._core.arrays import Array, Floats
-from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
 from skscore._core.placement import Placement
 from skscore._core.polynomials import LINE, ONE, derivative_table, tanh_terms
+from skscore._core.rows import Rows
 from skscore.densities import Adaptive
 
 _DEGREE = 7

@@ -5,7 +5,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from skscore._core.arrays import Array, Floats, as_float, column_sums, like, namespace
+from skscore._core.arrays import (
+    Array,
+    Floats,
+    as_float,
+    column_sums,
+    like,
+    namespace,
+    to_numpy,
+)
 from skscore._core.blocks import sum_blocks, take_rows
 
 # A float64 matrix of this side takes 2 GiB.
@@ -94,6 +102,10 @@ def _sums(block: Array, weight: Array = None, *, origin: Floats) -> list[Array]:
         return [root @ block, block.T @ block]
 
 
+def _fetch(X: Array, indices: Array) -> Floats:
+    return to_numpy(take_rows(X, indices)).astype(np.float64)
+
+
 def _few_rows(X: Array, weight: Floats | None) -> Floats:
     """Return up to nine rows that count, with each column sorted."""
     if weight is None:
@@ -101,7 +113,7 @@ def _few_rows(X: Array, weight: Floats | None) -> Floats:
     else:
         counted = np.flatnonzero(weight)
         indices = counted[:: -(-len(counted) // 9)]
-    return np.sort(as_float(take_rows(X, indices), "float64"), axis=0)
+    return np.sort(_fetch(X, indices), axis=0)
 
 
 def _origin(few: Floats) -> Floats:
@@ -120,8 +132,9 @@ def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
     n_samples, n_features = X.shape
     check_square(min(n_samples, n_features))
     total = float(n_samples if weight is None else weight.sum())
-    is_float = np.issubdtype(X.dtype, np.floating)
-    eps = max(float(np.finfo(X.dtype).eps) if is_float else 0.0, 2.0**-52)
+    xp = namespace(X)
+    is_float = xp.isdtype(X.dtype, "real floating")
+    eps = max(float(xp.finfo(X.dtype).eps) if is_float else 0.0, 2.0**-52)
 
     with np.errstate(invalid="ignore", over="ignore"):
         few = _few_rows(X, weight)
@@ -130,7 +143,7 @@ def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
         past_eps = max(eps, 2.0**-23) if widened else eps
         if n_samples < n_features:
             share = np.full(n_samples, 1 / total) if weight is None else weight / total
-            shifted = as_float(take_rows(X, np.arange(n_samples)), "float64") - origin
+            shifted = _fetch(X, np.arange(n_samples)) - origin
             shift = share @ shifted
             spread = np.sqrt(share)[:, None] * (shifted - shift)
         else:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from skscore._core.arrays import Array, Floats, column_dots, column_sums, like, project
-from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
+from skscore._core.rows import Rows
 from skscore.densities import Density, StudentT, WidthMixture
 
 

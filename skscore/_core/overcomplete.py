@@ -1,7 +1,6 @@
 """Fit an overcomplete product of experts: random batches first, then L-BFGS."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -9,14 +8,15 @@ import numpy as np
 
 from skscore._core import frame
 from skscore._core.arrays import Floats, unit_rows
-from skscore._core.blocks import Rows
 from skscore._core.experts import Experts
 from skscore._core.objective import score_matching
+from skscore._core.rows import Rows
 from skscore._core.solvers import Annealer, Preconditioner, Progress, lbfgs, new_memory
 from skscore.densities import Density, WidthMixture
 
 # More rows than this no longer tighten the default tolerance.
 _ENOUGH_ROWS = 2**20
+_MOST_TILTS = 12
 
 
 def random_directions(n_filters: int, rank: int, rng: np.random.Generator) -> Floats:
@@ -34,7 +34,7 @@ def initial_experts(rows: Rows, directions: Floats, density: Density) -> Experts
     experts = Experts(directions, scales, ones, density)
     loss, _, by_weights, *_ = score_matching(rows.subsample(1024), experts)
     linear, quadratic = 2 * loss - by_weights.sum(), 2 * (by_weights.sum() - loss)
-    return replace(experts, weights=ones * max(abs(linear / quadratic), 1e-9))
+    return frame.with_weights(experts, ones * max(abs(linear / quadratic), 1e-9))
 
 
 def _batch_size(experts: Experts) -> int:
@@ -123,7 +123,7 @@ def solve_overcomplete(
         share = 0.25 * min(size / 100, 1)
         tol = share / np.sqrt(min(len(rows), _ENOUGH_ROWS))
     if rng is not None:
-        for progress in _anneal(rows, experts, rng):
+        for progress in _anneal(rows.near(), experts, rng):
             experts = progress.point
             yield progress
 
@@ -131,7 +131,7 @@ def solve_overcomplete(
         return frame.Frame(point.directions.shape[1], "float64").preconditioner(point)
 
     balance = _balanced(rows.subsample(8192), experts)
-    for attempt in range(8):
+    for attempt in range(_MOST_TILTS + 1):
         iterates = lbfgs(
             partial(frame.evaluate, rows, balance),
             frame.move,
@@ -141,16 +141,16 @@ def solve_overcomplete(
             eps=float(np.finfo(rows.dtype).eps),
             memory=new_memory(),
         )
-        for experts, (_, gradient) in iterates:
+        for index, (experts, (_, gradient)) in enumerate(iterates):
             # The root mean square of the gradient, relative to J per dimension. Its
             # sampling error grows with the sharpness of the experts.
             square = np.vdot(gradient, precondition(experts)(gradient)) / gradient.size
             size = np.sqrt(square * experts.weights.mean()) / np.mean(experts.scales)
             norm = float(size * experts.directions.shape[1] / abs(balance.loss))
             # Bounds on the weights can put the balance out of reach.
-            balanced = abs(balance.excess) < 0.02 or attempt == 7
+            balanced = abs(balance.excess) < 0.02 or attempt == _MOST_TILTS
             yield Progress(experts, balance.loss, norm, norm <= tol and balanced)
-            if norm <= tol:
+            if norm <= tol or (index >= 25 and not balanced):
                 break
         else:
             return

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy.linalg import qr
 
 from skscore._core.arrays import Floats, column_dots, column_sums
-from skscore._core.blocks import Rows
+from skscore._core.rows import Rows
 from skscore._core.solvers import Evaluation, Progress, lbfgs, new_memory
 from skscore._core.whitening import reciprocal
 
@@ -155,10 +155,17 @@ class Minimiser:
             np.zeros((len(theta),) * 2),
         )
         for index in np.flatnonzero(steps):
-            moved = theta.copy()
-            moved[index] += max(steps[index], 1e3 * np.spacing(abs(theta[index])))
-            change = measure(self._function, rows, moved).gradient - base.gradient
-            hessian[index] = change / (moved[index] - theta[index])
+            step = steps[index]
+            for _ in range(4):
+                moved = theta.copy()
+                moved[index] += max(step, 1e3 * np.spacing(abs(theta[index])))
+                change = measure(self._function, rows, moved).gradient - base.gradient
+                hessian[index] = change / (moved[index] - theta[index])
+                # In unlike units, the loss of one feature misjudges steps for another.
+                size = abs(change[index]) / point.outer[index, index] ** 0.5
+                if not size > 1e-4:
+                    break
+                step *= 1e-6 / size
         return np.nan_to_num(hessian + hessian.T) / 2
 
     def standard_errors(self) -> tuple[Floats, NDArray[np.bool_]]:

@@ -14,7 +14,7 @@ from skscore._core.arrays import (
     project,
     to_numpy,
 )
-from skscore._core.blocks import Rows
+from skscore._core.rows import Rows
 
 
 @dataclass(frozen=True)

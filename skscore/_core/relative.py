@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skscore._core.arrays import Floats
-from skscore._core.blocks import Rows
 from skscore._core.curvature import Blocks, likelihood_blocks, score_matching_blocks
 from skscore._core.experts import Experts
 from skscore._core.objective import likelihood, score_matching
+from skscore._core.rows import Rows
 from skscore._core.solvers import Evaluation
 
 

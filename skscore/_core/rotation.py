@@ -14,11 +14,12 @@ from skscore._core.arrays import (
     column_dots,
     column_sums,
     inverse_root,
+    like,
     namespace,
     project,
     unit_rows,
 )
-from skscore._core.blocks import Rows
+from skscore._core.rows import Rows
 from skscore._core.whitening import affine_map
 
 # Sources are told apart by y·r and r, where r = 1/√(2 + y²). These are the variances
@@ -73,8 +74,8 @@ def _contrast_sums(block: Array, filters: Array, mix: Array) -> list[Array]:
     odd = y * even
     slopes = [2 * column_dots(even, squared), -column_dots(odd, squared)]
     products = [column_dots(odd, y), column_sums(odd)]
-    odd *= mix[0]
-    even *= mix[1]
+    odd *= like(mix[0], odd)
+    even *= like(mix[1], even)
     odd += even
     return [odd.T @ block, *slopes, *products]
 
