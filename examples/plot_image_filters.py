@@ -23,6 +23,7 @@ from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.pipeline import make_pipeline
 
 from skscore import DCRemover, OvercompleteICA, Whitener
+from skscore.plotting import plot_filters
 
 parser = argparse.ArgumentParser(description="Learn 200 filters from photographs.")
 parser.add_argument("images", nargs="*", help="image files (default: scikit-image's)")
@@ -68,7 +69,7 @@ patches = np.concatenate(
 model = make_pipeline(
     DCRemover(), Whitener(), OvercompleteICA(n_components=200, random_state=0)
 ).fit(patches)
-whitener, ica = model[1], model[2]
+ica = model[-1]
 
 overlaps = np.abs(ica.components_ @ ica.components_.T)
 np.fill_diagonal(overlaps, 0)
@@ -85,11 +86,7 @@ print(
 fig, (left, right) = plt.subplots(
     1, 2, figsize=(13, 4.8), width_ratios=[2.3, 1], layout="constrained"
 )
-filters = (ica.components_ @ whitener.components_).reshape(-1, 8, 8)
-filters /= np.abs(filters).max(axis=(1, 2), keepdims=True)
-tiles = np.pad(filters, [(0, 0), (1, 0), (1, 0)], constant_values=np.nan)
-left.imshow(np.block([list(row) for row in tiles.reshape(10, 20, 9, 9)]), cmap="gray")
-left.set_axis_off()
+plot_filters(model, ax=left)
 left.set_title("Figure 3: the filters")
 right.hist(nearest, bins=20)
 right.set(

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skscore._base import DensityModel
 from skscore._scoring import ScoreMixin
+from skscore._steps import steps_of
 from skscore._validation import RandomState, make_generator
 
 __all__ = ["amari_distance", "log_partition", "score_matching_loss"]
@@ -23,19 +23,15 @@ class LogPartition(NamedTuple):
     standard_error: float
 
 
-def _split(estimator: BaseEstimator) -> tuple[list[Pipeline], ScoreMixin]:
-    """Return the model at the end of any pipelines, after the steps before it."""
-    before = []
-    while isinstance(estimator, Pipeline):
-        before += [estimator[:-1]] * (len(estimator) > 1)
-        estimator = estimator[-1]
-    if not isinstance(estimator, ScoreMixin):
+def _model_of(estimator: BaseEstimator) -> ScoreMixin:
+    model = steps_of(estimator)[-1]
+    if not isinstance(model, ScoreMixin):
         raise TypeError(
             "Expected a skscore density model, or a Pipeline that ends in one; got "
-            f"{type(estimator).__name__}."
+            f"{type(model).__name__}."
         )
-    check_is_fitted(estimator)
-    return before, estimator
+    check_is_fitted(model)
+    return model
 
 
 def score_matching_loss(estimator: BaseEstimator, X: ArrayLike) -> float:
@@ -66,9 +62,9 @@ def score_matching_loss(estimator: BaseEstimator, X: ArrayLike) -> float:
     >>> score_matching_loss(ScoreMatchingGaussian().fit(X), X)
     -0.5
     """
-    before, model = _split(estimator)
-    for steps in before:
-        X = steps.transform(X)
+    model = _model_of(estimator)
+    for step in steps_of(estimator)[:-1]:
+        X = step.transform(X)
     return model._loss(X)
 
 
@@ -108,7 +104,7 @@ def log_partition(
     >>> print(f"{model.score_samples(X).mean() - value:.1f} nats")
     -4.0 nats
     """
-    model = _split(estimator)[1]
+    model = _model_of(estimator)
     if not isinstance(model, DensityModel):
         raise TypeError(f"log_partition cannot sample a {type(model).__name__}.")
     return LogPartition(*model._log_partition(make_generator(random_state)))

@@ -1,25 +1,18 @@
 """Hand a fitted ICA to MNE-Python. This needs the extra ``skscore[mne]``."""
 
-import warnings
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skscore._core.arrays import Floats
 from skscore._extras import require
 from skscore._ica_base import BaseICA
+from skscore._steps import steps_of, transform_through
 
 __all__ = ["to_mne_ica"]
-
-
-def _steps(estimator: BaseEstimator) -> list[Any]:
-    if isinstance(estimator, Pipeline):
-        return [step for _, inner in estimator.steps for step in _steps(inner)]
-    return [] if estimator in (None, "passthrough") else [estimator]
 
 
 def _back_projection(steps: list[Any]) -> tuple[Floats, Floats]:
@@ -27,11 +20,7 @@ def _back_projection(steps: list[Any]) -> tuple[Floats, Floats]:
     size = steps[-1].n_components_
     probes = np.random.default_rng(0).normal(size=(3, size))
     rows = np.vstack([np.zeros(size), np.eye(size), probes])
-    with warnings.catch_warnings(action="ignore"):  # the probes have no names
-        for step in reversed(steps):
-            if not hasattr(step, "inverse_transform"):
-                raise ValueError(f"{step!r} has no inverse_transform, which MNE needs.")
-            rows = np.asarray(step.inverse_transform(rows))
+    rows = transform_through(steps, rows, inverse=True)
     mean, mixing = rows[0], (rows[1 : size + 1] - rows[0]).T
     error = np.abs(rows[size + 1 :] - mean - probes @ mixing.T)
     if not np.all(error <= 1e-6 * np.abs(mixing).sum(axis=1) + 1e-12 * np.abs(mean)):
@@ -39,9 +28,7 @@ def _back_projection(steps: list[Any]) -> tuple[Floats, Floats]:
     return mean, mixing
 
 
-def _channel_scale(
-    estimator: Any, steps: list[Any], mean: Floats, mixing: Floats
-) -> Floats:
+def _channel_scale(steps: list[Any], mean: Floats, mixing: Floats) -> Floats:
     """Return channel units in which unmixing is least squares, as MNE assumes."""
     size = np.abs(mixing).max()
     scales = [np.full(len(mean), size)] + [
@@ -52,21 +39,16 @@ def _channel_scale(
 
     def mismatch(rows: Floats, scale: Floats) -> float:
         fitted = np.linalg.lstsq(mixing / scale[:, None], ((rows - mean) / scale).T)[0]
-        return float(np.abs(np.asarray(estimator.transform(rows)) - fitted.T).max())
+        return float(np.abs(transform_through(steps, rows) - fitted.T).max())
 
-    with warnings.catch_warnings(action="ignore"):  # these rows have no names
-        anywhere = mean + np.diag(np.abs(mixing).max(axis=1))
-        scale = min(scales, key=partial(mismatch, anywhere))
-        typical = (
-            steps[-1]._draw_gaussian(8, np.random.default_rng(0)) + steps[-1].mean_
+    anywhere = mean + np.diag(np.abs(mixing).max(axis=1))
+    scale = min(scales, key=partial(mismatch, anywhere))
+    dropped = steps[-1]._draw_gaussian(8, np.random.default_rng(0)) + steps[-1].mean_
+    if mismatch(transform_through(steps[:-1], dropped, inverse=True), scale) > 1e-3:
+        raise ValueError(
+            "MNE cannot hold an ICA that drops directions of data that is already "
+            "white. Set n_components on the first step that whitens."
         )
-        for step in reversed(steps[:-1]):
-            typical = np.asarray(step.inverse_transform(typical))
-        if mismatch(typical, scale) > 1e-3:
-            raise ValueError(
-                "MNE cannot hold an ICA that drops directions of data that is already "
-                "white. Set n_components on the first step that whitens."
-            )
     return scale
 
 
@@ -98,7 +80,7 @@ def to_mne_ica(estimator: BaseEstimator, info: Any) -> Any:
     3
     """
     mne = require("mne", "mne")
-    steps = _steps(estimator)
+    steps = steps_of(estimator)
     if not isinstance(steps[-1], BaseICA):
         raise TypeError(f"Expected a skscore ICA as the last step; got {steps[-1]!r}.")
     if not isinstance(info, mne.Info):
@@ -119,7 +101,7 @@ def to_mne_ica(estimator: BaseEstimator, info: Any) -> Any:
             "MNE cannot hold more components than the data has dimensions."
         )
 
-    scale = _channel_scale(estimator, steps, mean, mixing)
+    scale = _channel_scale(steps, mean, mixing)
     # The basis is complete, or `apply` would drop what the components do not span.
     basis, spreads, turn = np.linalg.svd(mixing / scale[:, None])
 

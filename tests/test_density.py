@@ -90,15 +90,14 @@ def test_finds_the_ica(rng):
 
 
 def test_has_the_loss_of_the_overcomplete_model(rng):
-    X = rng.laplace(size=(2000, 5)) @ np.linalg.qr(rng.normal(size=(5, 5))).Q
-    X *= rng.gamma(8, 1 / 8, size=(2000, 1))
-    dedicated = OvercompleteICA(whiten=False, tol=1e-6, random_state=0).fit(X)
+    X = rng.laplace(size=(5000, 3)) ** 3 @ [[1, 0], [-0.5, 0.9], [-0.5, -0.9]] / 20
+    dedicated = OvercompleteICA(3, whiten=False, tol=1e-8, random_state=0).fit(X)
     filters = dedicated.scales_[:, None] * dedicated.components_
 
     def overcomplete(x, weights):
         return -weights @ log_cosh(filters @ (x - dedicated.mean_))
 
-    model = ScoreMatchingDensity(overcomplete, np.ones(10)).fit(X)
+    model = ScoreMatchingDensity(overcomplete, np.ones(3)).fit(X)
     assert_allclose(model.params_, dedicated.weights_, atol=1e-3)
     assert_allclose(score_matching_loss(model, X), score_matching_loss(dedicated, X))
     assert_allclose(

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV, cross_val_score
@@ -82,6 +82,10 @@ def test_ill_conditioned_data_gives_a_definite_precision(seed):
     assert_array_equal(model.precision_, model.precision_.T)
     assert np.linalg.eigvalsh(standardised(model, X))[0] > 0
     assert np.isfinite(model.score(X))
+
+
+def test_nearly_collinear_features_converge_in_few_rounds():
+    assert ScoreMatchingGaussian(0.01).fit(load_breast_cancer().data).n_iter_ < 30
 
 
 def test_a_singular_correlation_is_raised_only_for_a_small_penalty(walk):

@@ -148,24 +148,24 @@ class Minimiser:
     def _differences(self, point: Measured, rows: Rows) -> Floats:
         """Return the Hessian, by forward differences of the exact gradient."""
         theta = point.theta
-        steps = 1e-6 * point.loss_size * reciprocal(np.sqrt(np.diag(point.outer)))
-        steps = np.minimum(steps, 1e-4 * np.maximum(np.abs(theta), 1))
+        spreads = np.sqrt(np.diag(point.outer))
         base, hessian = (
             measure(self._function, rows, theta),
             np.zeros((len(theta),) * 2),
         )
-        for index in np.flatnonzero(steps):
-            step = steps[index]
-            for _ in range(4):
+        for index in np.flatnonzero(spreads):
+            # Parameters have no known unit. A step is right if it moves the gradient
+            # by about a millionth of that gradient's spread over rows.
+            step = 1e-6 * (abs(theta[index]) or 1.0)
+            for _ in range(8):
                 moved = theta.copy()
                 moved[index] += max(step, 1e3 * np.spacing(abs(theta[index])))
                 change = measure(self._function, rows, moved).gradient - base.gradient
                 hessian[index] = change / (moved[index] - theta[index])
-                # In unlike units, the loss of one feature misjudges steps for another.
-                size = abs(change[index]) / point.outer[index, index] ** 0.5
-                if not size > 1e-4:
+                size = np.nan_to_num(abs(change[index]) / spreads[index], nan=1.0)
+                if 1e-9 <= size <= 1e-4:
                     break
-                step *= 1e-6 / size
+                step *= 1e-6 / np.clip(size, 1e-12, 1.0)
         return np.nan_to_num(hessian + hessian.T) / 2
 
     def standard_errors(self) -> tuple[Floats, NDArray[np.bool_]]:

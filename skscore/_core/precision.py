@@ -21,6 +21,8 @@ Indices = NDArray[np.intp]
 # A correlation with an eigenvalue below this counts as singular.
 _SINGULAR = 1e-4
 _STEPS_PER_ROUND = 300
+# Where those steps do not suffice, up to this many entries are solved for directly.
+_MOST_DIRECT = 1200
 
 
 class Solution(NamedTuple):
@@ -82,6 +84,35 @@ def _violation(entries: Floats, gradient: Floats, penalty: Floats) -> float:
     return float(slack.max(initial=0))
 
 
+def _solve_directly(
+    S: Floats, i: Indices, j: Indices, entries: Floats, alpha: float
+) -> Floats:
+    """Take Newton steps in the entries K_ij, i ≤ j, dropping each that reaches zero."""
+    hessian = sum(
+        (a[:, None] == b) * S[np.ix_(c, d)]
+        for a, b, c, d in [(i, i, j, j), (j, j, i, i), (i, j, j, i), (j, i, i, j)]
+    )
+    # A diagonal entry stands in K once, and the others twice.
+    share = np.where(i == j, 0.5, 1.0)
+    hessian *= np.outer(share, share)
+    pull = np.where(i == j, 1.0, -2 * alpha * np.sign(entries))
+    entries = entries.copy()
+    for _ in range(min(30, 20_000 // len(entries))):
+        kept = np.flatnonzero(entries)
+        _, goal, failed = lapack.dposv(hessian[np.ix_(kept, kept)], pull[kept])
+        if failed:
+            break
+        crossing = (goal * entries[kept] < 0) & (i != j)[kept]
+        reach = np.where(
+            crossing, entries[kept] / np.where(crossing, entries[kept] - goal, 1), 1
+        )
+        entries[kept] += reach.min() * (goal - entries[kept])
+        if not crossing.any():
+            break
+        entries[kept[reach.argmin()]] = 0
+    return entries
+
+
 def _solve_within(
     correlation: Floats,
     start: sparse.csr_array,
@@ -122,6 +153,14 @@ def _solve_within(
             _violation(entries, gradient, penalty) <= tol or entries.max() > cap
         ):
             break
+    else:
+        upper = np.flatnonzero((rows <= start.indices) & (entries != 0))
+        if len(upper) <= _MOST_DIRECT:
+            i, j = rows[upper], start.indices[upper]
+            shifted = correlation + shift * np.eye(len(correlation))
+            solved = _solve_directly(shifted, i, j, entries[upper], alpha)
+            entries = np.zeros_like(entries)
+            entries[upper] = entries[mirror[upper]] = solved
     return sparse.csr_array((entries, start.indices, start.indptr), shape=start.shape)
 
 
