@@ -11,7 +11,16 @@ from threadpoolctl import threadpool_info
 
 from benchmarks.data import RealData
 
-SUITES = ["moments", "ica", "overcomplete", "images", "graphs", "density", "scale"]
+SUITES = [
+    "moments",
+    "ica",
+    "overcomplete",
+    "images",
+    "graphs",
+    "density",
+    "scale",
+    "methods",
+]
 
 
 def main():

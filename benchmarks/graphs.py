@@ -136,8 +136,8 @@ def other_lassos():
 
 def matching_alpha(X, n_edges):
     """Return our penalty for this number of edges."""
-    low, high, model = 0.01, 1.0, ScoreMatchingGaussian(warm_start=True, tol=1e-4)
-    for _ in range(9):
+    low, high, model = 0.05, 0.9, ScoreMatchingGaussian(warm_start=True, tol=1e-4)
+    for _ in range(10):
         alpha = (low + high) / 2
         too_many = (
             edges_of(model.set_params(alpha=alpha).fit(X).precision_).sum() > n_edges
@@ -165,39 +165,50 @@ def problems(real):
 
 
 def speed(real):
-    peers = [glasso, *other_lassos()]
+    """A slow peer is stopped at 20 times our time, which gives a bound."""
+    gglasso, skglm = other_lassos()
     row = table(
-        "One fit, at equal numbers of edges",
-        *["data", "edges", "skscore", *(f"times {p.__name__}'s speed" for p in peers)],
-        "peak memory over features²",
+        "One fit, at equal numbers of edges; times each peer's speed",
+        *[
+            "data",
+            "edges, ours / theirs",
+            "skscore",
+            "gglasso",
+            "GraphicalLasso",
+            "skglm",
+        ],
+        "peak bytes over features²",
     )
     ratios = []
     for name, X, alpha in problems(real):
-        seconds, precision = timed(partial(glasso, X, alpha))
+        seconds, precision = timed(partial(gglasso, X, alpha))
         fit = partial(ours, X, matching_alpha(X, edges_of(precision).sum()))
-        rivals = [partial(peer, X, alpha) for peer in peers]
-        own, *others = race(fit, *rivals[seconds > 2 :], seconds=0.5)
-        ratios.append(np.array([seconds] * (seconds > 2) + others) / own)
-        counts = f"{edges_of(fit()).sum()} / {edges_of(precision).sum()}"
+        (own,) = race(fit, seconds=0.5)
+        limit = max(20 * own, 2)
+        slow = [capped(partial(peer, X, alpha), limit) for peer in (glasso, skglm)]
+        ratios.append(np.array([seconds, *slow]) / own)
         row(
             name,
-            counts,
+            f"{edges_of(fit()).sum()} / {edges_of(precision).sum()}",
             duration(own),
-            *ratios[-1],
-            f"{peak_bytes(fit) / X.shape[1] ** 2:.0f} bytes",
+            *(f"{'over ' * (t == limit)}{t / own:.1f}" for t in [seconds, *slow]),
+            round(peak_bytes(fit) / X.shape[1] ** 2),
         )
-    row("geometric mean", "", "", *map(geometric_mean, np.transpose(ratios)), "")
+    means = (f"{geometric_mean(column):.1f}" for column in np.transpose(ratios))
+    row("geometric mean", "", "", *means, "")
 
 
 def cross_validation(real):
-    """GraphicalLassoCV is stopped at 15 times our time, which gives a bound."""
+    """GraphicalLassoCV is stopped at 15 times our time or 60 s, which gives a bound."""
     row = table(
         "With cross-validation", "data", "skscore", "times GraphicalLassoCV's speed"
     )
     ratios = []
     for name, X, _ in problems(real):
+        if X.shape[1] > 1000:
+            continue
         own, _ = timed(partial(ScoreMatchingGaussianCV().fit, X))
-        limit = 15 * own
+        limit = min(15 * own, 60)
         seconds = capped(partial(GraphicalLassoCV().fit, X), limit)
         ratios.append(seconds / own)
         row(name, duration(own), f"{'over ' * (seconds == limit)}{ratios[-1]:.1f}")

@@ -23,7 +23,7 @@ def race(*functions, seconds=1.0):
     """
     times = [[] for _ in functions]
     with warnings.catch_warnings(action="ignore"):
-        for _ in range(5):
+        for _ in range(5 if seconds > 0.1 else 2):
             for function, own in zip(functions, times, strict=True):
                 if sum(own) > 5 * seconds:
                     continue

@@ -20,7 +20,7 @@ from skscore.densities import Density, StudentT, WidthMixture
 
 _STIFF_SHARE = 0.12
 # J has no minimum in a free width once some rows lie on a filter's zero plane.
-_SCALE_RANGE = (0.5, 10.0)
+_SCALE_RANGE = (0.5, 20.0)
 
 
 def learns_widths(density: Density) -> bool:
