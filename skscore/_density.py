@@ -141,7 +141,7 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
         with self._task(X, y, self.max_iter) as context, cores.borrow():
             data = check_data(self, X, reset=not warm, min_samples=2)
             moments = checked_moments(self, data)
-            check_variance(np.count_nonzero(moments.std))
+            check_variance(moments.n_varying)
             self._mean, self._std = moments.mean, moments.std
             theta, layout = flatten(self.params_) if warm else self._start(moments)
             rows, function = (
@@ -194,24 +194,23 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
         bottomless = -1e14 * np.sum(reciprocal(self._std) ** 2)
         for progress in iterates:
             if np.isnan(progress.loss):
-                function = partial(
-                    self._derivatives(layout).loss_and_gradient, progress.point.theta
-                )
-                bad = map_blocks(
-                    lambda block, f=function: ~(np.abs(f(block)) < 1e150).all(axis=1), X
-                )
-                raise ValueError(
-                    f"log_density or its derivatives are not finite at {bad.sum()} rows of X, "
-                    f"first at row {bad.argmax()}. Check init_params; and the density must "
-                    "be smooth and positive everywhere, so transform bounded data, by a "
-                    "log for example."
-                )
+                raise self._not_finite(progress.point.theta, X, layout)
             if progress.loss < bottomless:
                 raise ValueError(
-                    "The objective runs to -inf: the density can collapse onto some of the "
-                    "data, such as tied values or a single row. Bound its width from below."
+                    "The objective runs to -inf: the density can collapse onto some "
+                    "of the data, such as tied values. Bound its width from below."
                 )
             yield progress
+
+    def _not_finite(self, theta: Floats, X: Array, layout: Layout) -> ValueError:
+        function = partial(self._derivatives(layout).loss_and_gradient, theta)
+        bad = map_blocks(lambda block: ~(abs(function(block)) < 1e150).all(axis=1), X)
+        return ValueError(
+            f"log_density or its derivatives are not finite at {bad.sum()} rows of X, "
+            f"first at row {bad.argmax()}. Check init_params; and the density must be "
+            "smooth and positive everywhere, so transform bounded data, by a log for "
+            "example."
+        )
 
     def _judge(self, minimiser: Minimiser, rows: Rows, layout: Layout) -> None:
         """Store the standard errors, or say why the estimate deserves none."""
@@ -229,9 +228,9 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
             ]
             warn(
                 f"The data does not determine {', '.join(names[:8])}"
-                f"{', ...' * (len(names) > 8)}, so their values mean nothing. An additive "
-                "constant is such a parameter, as are those that can make up for one another. "
-                "Centring and scaling X may help."
+                f"{', ...' * (len(names) > 8)}, so their values mean nothing. An "
+                "additive constant is such a parameter, as are those that can make up "
+                "for one another. Centring and scaling X may help."
             )
         self.standard_errors_ = layout.unflatten(errors)
 

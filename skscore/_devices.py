@@ -73,9 +73,9 @@ def hosted(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
                 f"Inputs passed to {type(estimator).__name__}.{method.__name__}() must "
                 "use the same namespace and the same device as those passed to fit()."
             )
-        host = copy(estimator)
+        host: Any = copy(estimator)
         move_state(host, None)
-        result = method(host, *rest, **kwargs)  # type: ignore[arg-type]
+        result = method(host, *rest, **kwargs)
         drawn = method.__name__ == "sample" and fitted is not None
         return to_device(result, fitted) if drawn else result
 

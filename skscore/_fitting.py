@@ -29,7 +29,7 @@ def public(cls: Class) -> Class:
 
 
 def fit_method(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Tear down callbacks, leave the result on X's device, and undo a fit that raises."""
+    """Tear down callbacks, put the result on X's device, and undo a failed fit."""
     managed = with_callbacks(method)
 
     @wraps(method)

@@ -150,7 +150,7 @@ class ScoreMatchingGaussian(BaseGaussian):
             _, moments = update_moments(self, X, sample_weight, stream=stream)
             check_square(self.n_features_in_)
             if not stream:
-                check_variance(np.count_nonzero(moments.std))
+                check_variance(moments.n_varying)
             with cores.for_algebra(self.n_features_in_):
                 if self.alpha == 0:
                     self._fit_dense(moments)

@@ -24,7 +24,7 @@ from skscore._validation import check_new_data, map_rows
 
 
 def _padded(matrix: Floats, varies: Array) -> Floats:
-    """Give a matrix over the varying features rows and columns of zeros for the rest."""
+    """Add rows and columns of zeros for the features that do not vary."""
     if varies.all():
         return matrix
     full = np.zeros((len(varies),) * 2)
@@ -107,7 +107,7 @@ class BaseGaussian(DensityModel):
         self._store(run_solver(self, context, solver, attributes, X, y))
 
     def _precision_attributes(self, moments: Moments, precision: Floats) -> Attributes:
-        """Return the model whose varying features, standardised, have this precision."""
+        """Return the model that has this precision on standardised features."""
         varies = moments.std > 0
         std = moments.std[varies]
         covariance, log_det = invert_definite(precision)

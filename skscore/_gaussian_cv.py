@@ -182,7 +182,7 @@ class ScoreMatchingGaussianCV(BaseGaussian):
             check_square(self.n_features_in_)
             weight = check_weights(sample_weight, data.shape[0])
             moments = checked_moments(self, data, weight)
-            check_variance(np.count_nonzero(moments.std))
+            check_variance(moments.n_varying)
             with cores.for_algebra(self.n_features_in_):
                 alphas = self._penalties(moments.correlation)
                 scores = self._follow_path(
@@ -240,9 +240,8 @@ class ScoreMatchingGaussianCV(BaseGaussian):
                 )
                 means = np.mean(scores, axis=1)
                 if self.verbose:
-                    print(
-                        f"[{type(self).__name__}] alpha {alpha:.4g}: score {means[-1]:.6f}"
-                    )
+                    name = type(self).__name__
+                    print(f"[{name}] alpha {alpha:.4g}: score {means[-1]:.6f}")
                 falling = means.max() - means[-1] > 0.02 * (means.max() - means[0])
                 # Beyond the peak, graphs soon grow dense and slow.
                 costly = self.n_features_in_ > 50

@@ -192,7 +192,8 @@ class BaseICA(DensityModel):
         elif isinstance(self.density, Adaptive | WidthMixture):
             if type(self.density) is not self._densities["adaptive"]:
                 raise ValueError(
-                    f'{type(self).__name__} cannot learn {self.density!r}; use "adaptive".'
+                    f"{type(self).__name__} cannot learn {self.density!r}. Pass "
+                    'density="adaptive".'
                 )
         else:
             _check_density(self.density)
@@ -239,12 +240,8 @@ class BaseICA(DensityModel):
         filters = experts.directions * coordinates.spread
         deviations = np.linalg.norm(filters, axis=1)
         filters /= deviations[:, None]
-        square = len(filters) == rank
-        if square:
-            inverse = np.linalg.inv(filters)
-        else:
-            basis, triangle = np.linalg.qr(filters)
-            inverse = np.linalg.solve(triangle, basis.T)
+        basis, triangle = np.linalg.qr(filters)
+        inverse = np.linalg.solve(triangle, basis.T)
         mixing = white.mixing[:, :rank] @ inverse
 
         signs = leading_signs(mixing)

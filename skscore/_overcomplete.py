@@ -172,15 +172,12 @@ class OvercompleteICA(BaseICA):
             n_seen, losses = int(moments.weight), getattr(self, "loss_curve_", [])
             # An integer seed would otherwise repeat its draws on every call.
             seed = make_generator(self.random_state).integers(2**63)
-            rng = np.random.default_rng([seed, n_seen])
-            data, experts = (
-                self._with_waiting_rows(data),
-                Experts.gaussian(np.empty((0, 0))),
-            )
+            rng = np.random.default_rng([int(seed), n_seen])
+            data = self._with_waiting_rows(data)
+            experts = Experts.gaussian(np.empty((0, 0)))  # until the rows vary
             if len(coordinates.spread):
                 rows = coordinates.rows(data, self._pass_dtype()).cached()
-                begun = len(losses) > 0
-                resume = self._resume if begun else self._start
+                resume = self._resume if len(losses) else self._start
                 experts = resume(rows, coordinates, count, rng)
                 if len(rows) >= _LEAST_BATCH:
                     experts, loss = continue_stream(
@@ -194,7 +191,7 @@ class OvercompleteICA(BaseICA):
 
     def _with_waiting_rows(self, X: Array) -> Array:
         """Join a short chunk to those before it, until they make a batch."""
-        waiting = vars(self).pop("_waiting", np.empty((0, X.shape[1])))
+        waiting = self.__dict__.pop("_waiting", np.empty((0, X.shape[1])))
         if X.shape[0] >= _LEAST_BATCH:
             return X
         joined = np.vstack([waiting, to_numpy(take_rows(X, np.arange(X.shape[0])))])
@@ -208,10 +205,10 @@ class OvercompleteICA(BaseICA):
         """Return the experts that a stream goes on from."""
         if getattr(self, "n_components_", 0) != count:
             return self._start(rows, coordinates, count, rng)
-        filters = self.components_ @ coordinates.decoder
-        if self._white_mixing.shape[1] != len(coordinates.spread):
+        filters, rank = self.components_ @ coordinates.decoder, len(coordinates.spread)
+        if self._white_mixing.shape[1] != rank:
             # The stream has shown new directions, which no filter covers yet.
-            filters = unit_rows(filters) + random_directions(*filters.shape, rng)
+            filters = unit_rows(filters) + random_directions(count, rank, rng)
         return self._fitted_experts(filters)
 
     def _fitted_experts(self, filters: Floats) -> Experts:
@@ -247,7 +244,7 @@ class OvercompleteICA(BaseICA):
         self, rows: Rows, coordinates: Coordinates, n_components: int
     ) -> Iterator[Progress[Experts]]:
         rows = rows.cached()
-        vars(self).pop("_waiting", None)
+        self.__dict__.pop("_waiting", None)
         if self._is_warm():
             start = self._fitted_experts(self._last_filters(coordinates, n_components))
             return solve_overcomplete(rows, start, self.tol, None)

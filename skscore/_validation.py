@@ -40,6 +40,13 @@ def check_data(
 
     The first pass over the blocks casts them and looks for NaN, at little cost.
     """
+    plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f"
+    if plain and len(X) >= min_samples and not hasattr(estimator, "feature_names_in_"):
+        # On a few rows, scikit-learn's checks would take longer than the work.
+        if reset and X.shape[1] > 0:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == getattr(estimator, "n_features_in_", None):
+            return X
     validate = partial(
         validate_data, estimator, reset=reset, ensure_min_samples=min_samples
     )
@@ -64,7 +71,7 @@ def _checked(
 
 
 def finite(name: str, block: Array) -> Array:
-    """Return `block` as floats, or raise in an estimator's `name` if it is not finite."""
+    """Return `block` as floats, or raise in `name` if it is not finite."""
     block = as_float(block)
     xp = namespace(block)
     if not xp.all(xp.isfinite(block)):

@@ -146,7 +146,8 @@ class Adaptive(_Fused):
     --------
     >>> import numpy as np
     >>> from skscore import ScoreMatchingICA
-    >>> X = np.random.default_rng(0).choice([-2, 2], (999, 1)) + np.linspace(-1, 1, 999)[:, None]
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(rng.choice([-2, 2], size=(1000, 1)))
     >>> density = ScoreMatchingICA().fit(X).density_
     >>> left, middle, right = density.log_density(np.array([[-1.0], [0.0], [1.0]]))
     >>> bool(left > middle < right)

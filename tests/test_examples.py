@@ -32,3 +32,9 @@ def test_an_unreadable_file_is_named(tmp_path):
     assert result.returncode == 2
     assert "cannot read" in result.stderr
     assert "notes.jpg" in result.stderr
+
+
+def test_the_readmes_example_runs(capsys):
+    readme = (SCRIPT.parents[1] / "README.md").read_text(encoding="utf-8")
+    exec(readme.split("```python")[1].split("```")[0], {})
+    assert "n_components" in capsys.readouterr().out

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 # Data, or a block of it, in whichever array library the user holds it.
 Array: TypeAlias = Any
 # A small NumPy array: parameters, moments, gradients.
-Floats: TypeAlias = NDArray[np.floating[Any]]
+Floats: TypeAlias = NDArray[Any]
 
 
 def is_dask(array: Any) -> bool:
@@ -39,7 +39,7 @@ def to_device(values: Array, marker: Array) -> Array:
     return namespace(marker).asarray(np.array(values, order="C"), device=marker.device)
 
 
-def to_numpy(array: Array) -> Floats:
+def to_numpy(array: Array) -> NDArray[Any]:
     """Return a small array as a NumPy one."""
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
         return np.asarray(array)

@@ -69,12 +69,10 @@ class _Problem:
         matching = isinstance(objective, ScoreMatching)
         # Sources that fall silent together share a sharp peak, which says nothing
         # of their directions and would drown what does.
-        start = shapes.experts(
-            smooth=matching, least=(3 if matching else 0.1) * self.misfit
-        )
-        end = (
-            shapes.experts(smooth=self.misfit > 0) if matching or self.misfit else start
-        )
+        least = (3 if matching else 0.1) * self.misfit
+        start = end = shapes.experts(smooth=matching, least=least)
+        if matching or self.misfit:
+            end = shapes.experts(smooth=self.misfit > 0)
         if isinstance(objective, ScoreMatching):
             if self.whiten:
                 # In the sources' own coordinates, J is free of the whitening's noise.
@@ -95,16 +93,13 @@ class _Problem:
 
     def is_stale(self, start: Experts, experts: Experts, blocks: Blocks) -> bool:
         """Say whether the sources have changed enough to learn their shapes again."""
-        moved = experts.filters @ np.linalg.inv(start.filters) - np.eye(
-            len(start.scales)
-        )
+        moved = (experts.filters - start.filters) @ np.linalg.inv(start.filters)
         blur = np.vecdot(moved, moved)
         if not self.misfit:
             return bool(np.max(blur * np.minimum(blocks.sharpness, 15)) > 0.15)
         # Among few dependent sources, each new shape opens the way to another step.
-        return bool(
-            blur.max() ** 0.5 > (0.3 + 3 * self.misfit if len(blur) > 16 else 0.1)
-        )
+        limit = 0.3 + 3 * self.misfit if len(blur) > 16 else 0.1
+        return bool(blur.max() > limit**2)
 
 
 def _set_up(
@@ -150,7 +145,7 @@ def _anneal(problem: _Problem, directions: Floats) -> Floats:
         # Symmetric steps change the covariance, and are much stiffer than turns.
         uphill = (gradient - 0.4 * (gradient + gradient.T)) * steps.free
         step = annealer.step(uphill, rank, size, pace=1 - index / n_steps)
-        experts = steps.move(experts, step / max(steps.longest(experts, step), 1))
+        experts = steps.move_safely(experts, step)
         directions = experts.directions
     return directions
 
@@ -175,7 +170,9 @@ class _Search:
         problem = self.problem
         start, objective, steps, density = problem.new_round(rows, experts)
         self.n_rounds += 1
-        if self.n_rounds > _MOST_ROUNDS:
+        learnt = isinstance(density, Adaptive)
+        final = learnt and self.n_rounds > _MOST_ROUNDS
+        if final:
             # Filters and shapes are chasing each other. Fix the shapes and their
             # widths, which leaves one bounded loss to minimise.
             steps = replace(steps, lowest=start.scales, highest=start.scales)
@@ -193,7 +190,6 @@ class _Search:
             memory=self.memory,
         )
         first = before = np.nan
-        renewable = self.n_rounds <= _MOST_ROUNDS or not isinstance(density, Adaptive)
         for index, (experts, (loss, gradient)) in enumerate(iterates):
             # Scaled like this, sampling noise makes each square about 1 / len(rows).
             squares = np.abs(gradient * precondition(gradient)) / blocks.noise
@@ -203,19 +199,15 @@ class _Search:
             if not exact and self.ratio < _FAST and norm * self.ratio <= tol:
                 yield Progress(replace(experts, density=density), loss, norm, False)
                 step = newton_step(gradient, self.memory, precondition)
-                experts = steps.move(
-                    experts, step / max(steps.longest(experts, step), 1)
-                )
+                experts = steps.move_safely(experts, step)
                 loss, norm = loss + np.vdot(gradient, step) / 2, norm * self.ratio
             done, before = norm <= tol, norm
             first = first if index else norm
-            ripe = (
-                done
-                or index >= _ROUND_LENGTH
-                or (problem.misfit > 0 and norm < first / 4)
-            )
-            stale = ripe and renewable and problem.is_stale(start, experts, blocks)
-            converged = done and not (stale and isinstance(density, Adaptive))
+            # Dependent sources go through many rounds, which need not be finished.
+            far_enough = problem.misfit > 0 and norm < first / 4
+            ripe = done or far_enough or index >= _ROUND_LENGTH
+            stale = ripe and not final and problem.is_stale(start, experts, blocks)
+            converged = done and not (stale and learnt)
             yield Progress(replace(experts, density=density), loss, norm, converged)
             if done or stale:
                 return
@@ -251,6 +243,7 @@ def solve_complete(
             for progress in islice(iterates, _ROUND_LENGTH):
                 experts = progress.point
                 yield progress._replace(converged=False)
+            del part, iterates  # before the next copy of the rows is made
 
     rows, exact = rows.cached(), tol is not None or not whiten
     if tol is None:

@@ -51,6 +51,6 @@ def broken_condition(log_density: LogDensity, rows: Floats) -> str | None:
         if np.any(log_density(middle + 1e4 * rays) >= np.median(log_density(rows))):
             return (
                 "the density does not fall far from the data, so it cannot be "
-                "normalised. It must be smooth, with parameters that keep its tails falling."
+                "normalised. It must be smooth, with tails that keep falling."
             )
     return None

@@ -98,7 +98,7 @@ def _posterior_mean(noisy: Floats, trust: Floats, product: Product) -> Floats:
 def denoiser(
     mean: Floats, mixing: Floats, rank: int, product: Product, noise_std: float
 ) -> Callable[[Array], Array]:
-    """Return the kernel that denoises rows; the data's covariance is mixing @ mixing.T."""
+    """Return the kernel that denoises rows, whose covariance is mixing @ mixing.T."""
     axes, deviations, _ = np.linalg.svd(mixing, full_matrices=False)
     axes, deviations = axes[:, :rank], deviations[:rank]
     decoder = axes * deviations

@@ -68,6 +68,10 @@ class Moments:
         std = np.sqrt(self.variance)
         return np.where(std > self.eps * np.abs(self.mean), std, 0.0)
 
+    @property
+    def n_varying(self) -> int:
+        return int(np.count_nonzero(self.std))
+
     @cached_property
     def correlation(self) -> Floats:
         """The correlation of the features that vary."""

@@ -94,11 +94,9 @@ def score_matching(
     inward = np.nan
     if tilt is not None:
         g_y = extras.pop(0)
-        inward = -weights @ g_y
+        inward = float(-weights @ g_y)
         loss, by_weights = loss + tilt * inward, by_weights - tilt * g_y
-    return Gradient(
-        float(loss), by_filters, by_weights, np.array(extras).T, float(inward)
-    )
+    return Gradient(float(loss), by_filters, by_weights, np.array(extras).T, inward)
 
 
 def _likelihood_sums(block: Array, density: Density, filters: Array) -> list[Array]:

@@ -74,6 +74,13 @@ def _descend(
         yield experts, balance.loss
 
 
+def _last_and_mean(steps: Iterator[tuple[Experts, float]]) -> tuple[Experts, float]:
+    losses = []
+    for step in steps:
+        losses.append(step[1])
+    return step[0], float(np.mean(losses))
+
+
 def _anneal(
     rows: Rows, experts: Experts, rng: np.random.Generator
 ) -> Iterator[Progress[Experts]]:
@@ -86,10 +93,8 @@ def _anneal(
     paces = np.linspace(1, 0, 10 * run, endpoint=False).tolist()
     steps = _descend(experts, rows.batches(size, rng), paces, rows.dtype)
     for _ in range(10):
-        total = 0.0
-        for experts, loss in islice(steps, run):  # noqa: B007
-            total += loss
-        yield Progress(experts, total / run, float("nan"), False)
+        experts, loss = _last_and_mean(islice(steps, run))
+        yield Progress(experts, loss, float("nan"), False)
 
 
 def continue_stream(
@@ -101,10 +106,8 @@ def continue_stream(
     # A stream has no known end, so the pace falls as that of a running mean.
     seen = n_seen + size * np.arange(n_steps)
     paces = (1 / (1 + seen / (800 * rank))).tolist()
-    total = 0.0
-    for experts, loss in _descend(experts, rows.batches(size, rng), paces, rows.dtype):  # noqa: B007, B020
-        total += loss
-    return experts, total / n_steps
+    batches = rows.batches(size, rng)
+    return _last_and_mean(_descend(experts, batches, paces, rows.dtype))
 
 
 def solve_overcomplete(
@@ -115,12 +118,9 @@ def solve_overcomplete(
         # A share of the gradient's sampling error. A small model has one minimum
         # and is worth finding exactly. A large one, or one with free widths, has
         # many that score alike.
-        size = (
-            100
-            if frame.learns_widths(experts.density)
-            else experts.directions.size**0.5
-        )
-        share = 0.25 * min(size / 100, 1)
+        share = 0.25
+        if not frame.learns_widths(experts.density):
+            share *= min(experts.directions.size**0.5 / 100, 1)
         tol = share / np.sqrt(min(len(rows), _ENOUGH_ROWS))
     if rng is not None:
         for progress in _anneal(rows.near(), experts, rng):

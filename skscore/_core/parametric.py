@@ -184,7 +184,7 @@ class Minimiser:
         own = np.abs(np.diag(hessian))
         idle = idle[:, np.vecdot(idle.T, idle.T @ hessian) <= 0.05 * own @ idle**2]
         shares = np.abs(idle) / np.where(scale > 0, scale, 1)[:, None]
-        undetermined = (shares > 1e-3).any(axis=1)
+        undetermined = shares.max(axis=1, initial=0) > 1e-3
 
         # Hold one parameter of each such change fixed, and the rest have errors.
         free = np.ones(len(scale), dtype=bool)

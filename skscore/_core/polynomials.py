@@ -51,7 +51,7 @@ def derivative_table(degree: int) -> Floats:
     The shape is (degree + 2, 4, n_terms), with terms up to u**(degree + 2).
     """
     table = np.zeros((degree + 2, 4, ONE + degree + 3))
-    table[0, :3, :4] = [[0.5, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+    table[0, :3, :4] = np.diag([0.5, 0, 1, 1])[[0, LINE, ONE]]
     slope = [1, 0, -1]
     for power, rows in enumerate(table[1:]):
         g = np.eye(power + 1)[power]

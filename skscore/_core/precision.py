@@ -198,7 +198,7 @@ class Correlation:
     def _inspect(
         self, precision: sparse.csr_array, alpha: float, shift: float
     ) -> tuple[float, float, float, sparse.csr_array]:
-        """Return the loss, the worst violation, the worst among zeros, and a working set."""
+        """Return the loss, the worst violation, that of zeros, and a working set."""
         size, entries = len(self.matrix), precision.data
         rows = np.repeat(np.arange(size), np.diff(precision.indptr))
         places, diagonal = rows * size + precision.indices, rows == precision.indices

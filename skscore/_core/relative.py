@@ -89,6 +89,9 @@ class RelativeSteps:
         scales = np.minimum(np.maximum(norms, self.lowest), self.highest)
         return replace(experts, directions=filters / norms[:, None], scales=scales)
 
+    def move_safely(self, experts: Experts, step: Floats) -> Experts:
+        return self.move(experts, step / max(self.longest(experts, step), 1))
+
     @staticmethod
     def longest(experts: Experts, step: Floats) -> float:
         return float(np.sqrt(np.vecdot(step, step).max()) / 0.5)

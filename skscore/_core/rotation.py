@@ -41,9 +41,7 @@ def _whitened(rows: Rows) -> tuple[Rows, Floats]:
     """Return the rows made exactly white, and the matrix that did it."""
     mean, second = rows.mean(lambda block: [column_sums(block), block.T @ block])
     root = inverse_root(second - np.outer(mean, mean))
-    return Rows(
-        rows.data, rows.dtype, affine_map(mean, root, rows.dtype)
-    ).cached(), root
+    return rows.then(affine_map(mean, root, rows.dtype)).subsample(len(rows)), root
 
 
 def _tamed(rows: Rows) -> tuple[Rows, Floats]:
@@ -93,7 +91,7 @@ def _rotate(rows: Rows, filters: Floats) -> tuple[Floats, bool]:
             filters=filters.astype(rows.dtype),
             mix=mix.astype(rows.dtype),
         )
-        used = mix[1].any()
+        tried_skew = mix[1].any()
         pull, *sums = rows.mean(kernel)
         slopes = np.stack(sums[:2])
         # E[yφ] − E[φ′] is 0 for a Gaussian, and otherwise says how much φ helps.
@@ -112,17 +110,13 @@ def _rotate(rows: Rows, filters: Floats) -> tuple[Floats, bool]:
         mix = mix / (np.abs(mix).sum(axis=0) + 1e-9) ** 0.5
         # Steps are small near a saddle too, but there they grow. A few rounds of
         # growth take any start well away from it.
-        escaping = (
-            index < 2
-            or not used
-            or (index < 8 and np.any(change > np.maximum(last, 1e-7)))
-        )
+        escaping = index < 8 and np.any(change > np.maximum(last, 1e-7))
         # A weak source is placed only to within its noise.
         noise = np.clip(0.05 * len(filters) / (strength**2 + 1e-9), 0.003, 0.02)
-        if np.all(change < noise) and not escaping:
+        if np.all(change < noise) and tried_skew and not escaping:
             # A search in n dimensions finds about √n standard errors in noise. One
             # source may be Gaussian, since the others leave it no freedom.
-            return filters, np.count_nonzero(strength < 4 + 2 * len(filters) ** 0.5) < 2
+            return filters, bool(np.sum(strength < 4 + 2 * len(filters) ** 0.5) < 2)
         last = change
     return filters, False
 

@@ -51,29 +51,25 @@ class Rows:
         both = step if prepare is None else lambda block: step(prepare(block))
         return replace(self, prepare=both)
 
-    def cached(self) -> Self:
-        """Prepare the rows once, if they are here and few enough to keep."""
-        row_bytes = (self.n_prepared or self.data.shape[1]) * np.dtype(
-            self.dtype
-        ).itemsize
-        if (
-            self.prepare is None
-            or is_dask(self.data)
-            or len(self) * row_bytes > _CACHE_BYTES
-        ):
+    def _prepared(self) -> Self:
+        if self.prepare is None:
             return self
         return type(self)(map_blocks(self.prepare, self.data), self.dtype)
 
+    def cached(self) -> Self:
+        """Prepare the rows once, if they are here and few enough to keep."""
+        size = len(self) * (self.n_prepared or self.data.shape[1])
+        fits = size * np.dtype(self.dtype).itemsize <= _CACHE_BYTES
+        return self._prepared() if fits and not is_dask(self.data) else self
+
     def take(self, indices: NDArray[np.intp]) -> Self:
         """Return the rows at `indices`, prepared."""
-        rows = take_rows(self.data, indices)
-        prepared = rows if self.prepare is None else map_blocks(self.prepare, rows)
-        return type(self)(prepared, self.dtype)
+        return replace(self, data=take_rows(self.data, indices))._prepared()
 
     def subsample(self, size: int) -> Self:
         """Return so many rows, or all; prepared, and the same ones every time."""
-        if size >= len(self) and self.prepare is None and not is_dask(self.data):
-            return self
+        if size >= len(self) and not is_dask(self.data):
+            return self._prepared()
         size = min(size, len(self))
         return self.take(_stratified(len(self), size, np.random.default_rng(0)))
 
