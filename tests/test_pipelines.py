@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from skimage import data
-from sklearn.callback import ProgressBar
+from sklearn.callback import FitCallback, ProgressBar
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -18,7 +18,7 @@ from skscore import (
 from tests.cases import ALL, ICAS, each
 
 
-class Recorder:
+class Recorder(FitCallback):
     """Log the hooks, and ask to stop after some iterations."""
 
     def __init__(self, stop_after=None):
