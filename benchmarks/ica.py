@@ -169,7 +169,7 @@ def synthetic():
 
 
 def speed(real, slow_peers=(run_picard, run_infomax)):
-    """A slow peer is stopped at 25 times our time or 25 s, which gives a bound."""
+    """A slow peer is stopped at 25 times our time or 15 s, which gives a bound."""
     names = ["FastICA", "Picard", "Infomax"][: 1 + len(slow_peers)]
     for title, cases in [("synthetic", synthetic()), ("real", recordings(real))]:
         row = table(
@@ -186,7 +186,7 @@ def speed(real, slow_peers=(run_picard, run_infomax)):
         for (name, X, rank), dtype in product(cases, ["float32", "float64"]):
             X = X.astype(dtype)
             *own, fast = race(*(partial(f, X, rank) for f in [*OURS, fastica]))
-            limit = min(max(25 * max(own), 1), 25)
+            limit = min(max(25 * max(own), 1), 15)
             slow = [capped(partial(peer, X, rank), limit) for peer in slow_peers]
             ratios.append(np.divide.outer([fast, *slow], own))
             cells = [

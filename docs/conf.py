@@ -1,6 +1,7 @@
 """Sphinx configuration. The site builds offline."""
 
 import os
+import re
 from importlib.metadata import version as installed
 
 os.environ["MPLBACKEND"] = "agg"
@@ -42,5 +43,11 @@ def _skip_inherited(app, what, name, obj, skip, options):
     return skip or name.startswith(_INHERITED)
 
 
+def _escape_shapes(app, what, name, obj, options, lines):
+    """Keep a shape such as (n_iter_,) from being read as a link."""
+    lines[:] = [re.sub(r"\b(n_\w+)_(?=[,)])", r"\1\\_", line) for line in lines]
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", _escape_shapes, priority=900)
     app.connect("autodoc-skip-member", _skip_inherited)
