@@ -18,10 +18,13 @@ from skscore import DCRemover, OvercompleteICA, ScoreMatchingGaussian
 
 NOISE = 25
 others = [
-    color.rgb2gray(load()) * 255 for load in (data.chelsea, data.coffee, data.astronaut)
+    data.grass(),
+    data.gravel(),
+    data.coins(),
+    255 * color.rgb2gray(data.coffee()),
 ]
 train = [
-    extract_patches_2d(image, (8, 8), max_patches=15_000, random_state=0)
+    extract_patches_2d(image, (8, 8), max_patches=12_000, random_state=0)
     for image in others
 ]
 train = DCRemover().fit_transform(np.concatenate(train).reshape(-1, 64))
