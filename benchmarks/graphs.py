@@ -199,16 +199,16 @@ def speed(real):
 
 
 def cross_validation(real):
-    """GraphicalLassoCV is stopped at 15 times our time or 60 s, which gives a bound."""
+    """GraphicalLassoCV is stopped at 15 times our time or 40 s, which gives a bound."""
     row = table(
         "With cross-validation", "data", "skscore", "times GraphicalLassoCV's speed"
     )
     ratios = []
     for name, X, _ in problems(real):
-        if X.shape[1] > 1000:
+        if X.shape[1] > 500:
             continue
         own, _ = timed(partial(ScoreMatchingGaussianCV().fit, X))
-        limit = min(15 * own, 60)
+        limit = min(15 * own, 40)
         seconds = capped(partial(GraphicalLassoCV().fit, X), limit)
         ratios.append(seconds / own)
         row(name, duration(own), f"{'over ' * (seconds == limit)}{ratios[-1]:.1f}")

@@ -58,7 +58,7 @@ def memory_map(real):
 
 def cluster(real):
     row = table(
-        "200 filters for 4 million 8×8 patches, on workers of one thread",
+        "200 filters for 3 million 8×8 patches, on workers of one thread",
         *["workers", "time", "iterations", "score"],
     )
     cut = partial(cut_patches, real.images(), 8, 125_000)
@@ -71,7 +71,7 @@ def cluster(real):
         with LocalCluster(host="127.0.0.1", **options) as workers, Client(workers):
             task = delayed(cut)
             parts = [
-                da.from_delayed(task(seed), (125_000, 64), "f4") for seed in range(32)
+                da.from_delayed(task(seed), (125_000, 64), "f4") for seed in range(24)
             ]
             X = da.concatenate(parts).persist()
             wait(X)

@@ -11,7 +11,7 @@ from sklearn.base import DensityMixin
 from skscore._core.arrays import Array, Floats, like
 from skscore._core.blocks import map_blocks
 from skscore._core.conditions import broken_condition
-from skscore._core.moments import Moments
+from skscore._core.moments import Moments, check_square
 from skscore._core.parameters import Layout, flatten
 from skscore._core.parametric import Measured, Minimiser
 from skscore._core.rows import Rows
@@ -35,6 +35,9 @@ from skscore._validation import (
     checked_moments,
     warn,
 )
+
+# Every row in a compiled call holds a Hessian in x.
+_MOST_FEATURES = 2048
 
 
 @public
@@ -140,6 +143,7 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
         warm = self.warm_start and hasattr(self, "params_")
         with self._task(X, y, self.max_iter) as context, cores.borrow():
             data = check_data(self, X, reset=not warm, min_samples=2)
+            check_square(self.n_features_in_, _MOST_FEATURES)
             moments = checked_moments(self, data)
             check_variance(moments.n_varying)
             self._mean, self._std = moments.mean, moments.std

@@ -5,6 +5,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.model_selection import GridSearchCV
@@ -241,3 +242,23 @@ def test_a_fit_that_is_no_density_gets_no_errors(log_density, message, rng):
 def test_a_bad_parameter_is_named(params, message, X):
     with pytest.raises(ValueError, match=message):
         ScoreMatchingDensity(**params).fit(X)
+
+
+def test_hard_inputs(X, rng):
+    model = ScoreMatchingDensity().fit(X)
+    expected = model.score_samples(X)
+    for bad, message in [
+        (np.where(X > 10, np.nan, X), "NaN"),
+        (np.tile(X[0], (9, 1)), "no variance"),
+        (X[:1], "1 sample"),
+        (np.c_[X, np.ones(len(X))], "Feature 5 of X is constant"),
+        (rng.normal(size=(32, 30_000)), "transpose"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(bad)
+    assert_allclose(model.score_samples(X), expected)
+    for held in [X.tolist(), np.asfortranarray(X), pd.DataFrame(X, columns=[*"abcde"])]:
+        assert_allclose(model.fit(held).score_samples(held), expected)
+    shifted = (X + 1e4).astype("float32")
+    assert_allclose(model.fit(shifted).score_samples(shifted), expected, atol=0.02)
+    assert model.score_samples(shifted).dtype == "float32"

@@ -20,12 +20,12 @@ from skscore._core.blocks import sum_blocks, take_rows
 MAX_SIDE = 16384
 
 
-def check_square(n_features: int) -> None:
+def check_square(n_features: int, limit: int = MAX_SIDE) -> None:
     """Refuse a features × features matrix that is too large to hold."""
-    if n_features > MAX_SIDE:
+    if n_features > limit:
         raise ValueError(
             f"This needs a {n_features} x {n_features} matrix, and the limit is "
-            f"{MAX_SIDE} features. Samples belong in rows: if X holds channels in "
+            f"{limit} features. Samples belong in rows: if X holds channels in "
             "rows, transpose it and pass X.T."
         )
 

@@ -15,7 +15,7 @@ from skscore._core.solvers import Annealer, Preconditioner, Progress, lbfgs, new
 from skscore.densities import Density, WidthMixture
 
 # More rows than this no longer tighten the default tolerance.
-_ENOUGH_ROWS = 2**20
+_ENOUGH_ROWS = 2**18
 _MOST_TILTS = 12
 
 
@@ -88,7 +88,7 @@ def _anneal(
     rank, size = experts.directions.shape[1], _batch_size(experts)
     if len(rows) < 4 * size:
         return
-    n_seen = min(max(7000 * rank, 2 * min(len(rows), _ENOUGH_ROWS)), 12 * len(rows))
+    n_seen = min(max(7000 * rank, min(2 * len(rows), 8 * _ENOUGH_ROWS)), 12 * len(rows))
     run = n_seen // (10 * size)
     paces = np.linspace(1, 0, 10 * run, endpoint=False).tolist()
     steps = _descend(experts, rows.batches(size, rng), paces, rows.dtype)
