@@ -35,7 +35,7 @@ def run_picard(X, rank, **options):
 
 def run_infomax(X, rank):
     white = PCA(rank, whiten=True).fit_transform(X)
-    return infomax(white, extended=True, random_state=0, verbose=False)
+    return infomax(white, extended=True, rng=0, verbose=False)
 
 
 OURS = [partial(ours, objective=objective) for objective in OBJECTIVES]
