@@ -47,7 +47,7 @@ def capped(function, limit):
     try:
         with warnings.catch_warnings(action="ignore"):
             return timed(function)[0]
-    except TimeoutError:
+    except (TimeoutError, SystemError):  # Numba reports the first as the second
         return limit
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -65,7 +65,7 @@ def gradient_descent(real):
     report("default", seconds, goal)
     report("tol=2e-5", tight_seconds, min(best, goal))
     for steps in [(0.1, 0.01), (0.3, 0.03)]:
-        spent, loss = descend(train, test, 200, steps, goal, limit=35 * seconds)
+        spent, loss = descend(train, test, 200, steps, goal, limit=60 * seconds)
         report(f"gradient descent, steps {steps[0]} and {steps[1]}", spent, loss)
 
     row = table("Its filters", "fit", "α", "largest dot product: median", "maximum")
