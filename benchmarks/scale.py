@@ -6,7 +6,7 @@ from pathlib import Path
 
 import dask.array as da
 import numpy as np
-from dask import config, delayed
+from dask import delayed
 from distributed import Client, LocalCluster, wait
 
 from benchmarks.data import cut_patches
@@ -62,9 +62,6 @@ def cluster(real):
         *["workers", "time", "iterations", "score"],
     )
     cut = partial(cut_patches, real.images(), 8, 125_000)
-    # By default Dask has its workers hand memory back at once; see the manual.
-    keep = {"MALLOC_TRIM_THRESHOLD_": 2**28, "MALLOC_MMAP_THRESHOLD_": 2**25}
-    config.set({f"distributed.nanny.pre-spawn-environ.{k}": v for k, v in keep.items()})
     for n_workers in [1, 2]:
         options = {
             "n_workers": n_workers,
