@@ -9,11 +9,11 @@ from sklearn.pipeline import make_pipeline
 from benchmarks.data import cut_patches
 from benchmarks.harness import duration, peak_bytes, race, table, timed
 from skscore import DCRemover, OvercompleteICA, Whitener
-from skscore._core.arrays import unit_rows
-from skscore._core.experts import Experts
-from skscore._core.objective import score_matching
-from skscore._core.rows import Rows
-from skscore._core.threads import cores
+from skscore._core.data.arrays import unit_rows
+from skscore._core.data.rows import Rows
+from skscore._core.data.threads import cores
+from skscore._core.experts.objective import score_matching
+from skscore._core.experts.product import Experts
 from skscore.densities import LogCosh
 from skscore.metrics import score_matching_loss
 

@@ -1,29 +1,25 @@
 """What the models that are products of experts share."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from functools import partial
 from numbers import Integral, Real
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.arrays import Array, Floats, as_float, centre, like
-from skscore._core.denoising import denoiser
-from skscore._core.experts import (
-    Product,
-    log_density,
-    row_losses,
-    score_function,
-)
-from skscore._core.threads import cores
-from skscore._core.whitening import reciprocal
-from skscore._devices import hosted
-from skscore._fitting import Attributes
-from skscore._linear import LinearTransformer
-from skscore._scoring import Kernel, ScoreMixin
-from skscore._validation import (
+from skscore._core.data.arrays import Array, Floats, as_float
+from skscore._core.data.threads import cores
+from skscore._core.experts.denoising import denoiser
+from skscore._core.experts.product import Product, ProductKernels
+from skscore._core.linear.whitening import reciprocal
+from skscore._framework import linear, scoring
+from skscore._framework.devices import hosted
+from skscore._framework.fitting import Attributes, transformer_tags
+from skscore._framework.validation import (
     RandomState,
     check_new_data,
     check_number,
@@ -35,12 +31,18 @@ from skscore._validation import (
 _MAX_SAMPLED_VALUES = 2**31
 
 
-class DensityModel(ScoreMixin, LinearTransformer):
+class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
     """A product of experts on the subspace that the training data spans."""
 
+    _keeps_features: ClassVar[bool] = False  # whether each output stands for one
+    _std: Floats  # of each training feature; 0 for a constant one
     _reference: Floats  # filters of the standard normal that `score` compares with
     _log_constant: float
     _dtype: str
+
+    @abstractmethod
+    def _linear_map(self) -> tuple[Floats, Floats, Floats]:
+        """Return the mean, the filters, and the matrix that undoes them."""
 
     @abstractmethod
     def _product(self) -> Product:
@@ -62,30 +64,128 @@ class DensityModel(ScoreMixin, LinearTransformer):
             "_dtype": "float32" if eps == np.finfo(np.float32).eps else "float64",
         }
 
-    @property
-    def _width(self) -> int:
-        return self._n_features_out
+    def __sklearn_tags__(self) -> Tags:
+        return transformer_tags(super().__sklearn_tags__())
 
-    def _centred(self, function: Callable[[Array, Product], Array]) -> Kernel:
-        mean, product = self._linear_map()[0], self._product()
-        return lambda block: function(centre(block, mean), product)
-
-    def _log_density_kernel(self) -> Kernel:
-        unnormalised = self._centred(log_density)
-        return lambda block: unnormalised(block) + self._log_constant
-
-    def _gradient_kernel(self) -> Kernel:
-        return self._centred(score_function)
-
-    def _loss_kernel(self, units: Floats) -> Kernel:
-        return self._centred(partial(row_losses, units=units))
-
-    def _standardise(self, block: Array) -> Array:
-        return centre(block, self._linear_map()[0]) @ like(self._reference, block).T
+    def _kernels(self) -> ProductKernels:
+        mean = self._linear_map()[0]
+        return ProductKernels(
+            mean, self._product(), self._log_constant, self._reference
+        )
 
     def _log_partition(self, rng: np.random.Generator) -> tuple[float, float]:
         """Return the constant that `score_samples` lacks, and its standard error."""
         return 0.0, 0.0
+
+    @hosted
+    def transform(self, X: ArrayLike) -> Array:
+        """Centre `X` and apply the fitted filters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs)
+            The filters' responses; float32 if `X` is, and otherwise float64.
+        """
+        return linear.transform(self, X)
+
+    @hosted
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Undo `transform`, exactly wherever no direction was dropped.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_outputs)
+            Output of `transform`, changed or not.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Rows in the space of the training data.
+        """
+        return linear.inverse_transform(self, X)
+
+    def get_feature_names_out(
+        self, input_features: ArrayLike | None = None
+    ) -> NDArray[np.object_]:
+        """Name the columns that `transform` returns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The input's names, which must match those seen in `fit`.
+
+        Returns
+        -------
+        ndarray of str objects
+            The input's names for the Gaussians, and for the ICAs
+            the class's name in lower case, numbered.
+        """
+        return linear.feature_names_out(self, input_features, kept=self._keeps_features)
+
+    @hosted
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Return the log-density of each row; low means unusual.
+
+        It is normalised in the units of `X`, except for `OvercompleteICA`,
+        whose values lack one constant.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The log-densities.
+        """
+        return scoring.score_samples(self, X)
+
+    @hosted
+    def grad_log_density(self, X: ArrayLike) -> Array:
+        """Return the gradient of `score_samples`, the paper's score function ψ.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The gradient at each row.
+        """
+        return scoring.grad_log_density(self, X)
+
+    @hosted
+    def score(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return how much better than independent Gaussians the model fits `X`.
+
+        This is J(standard normal) − J(model), where J is the score-matching
+        loss on features standardised as in training. It has no unit.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data, best held out from the fit.
+        y : ignored
+            Present for pipelines.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+            The score; higher is better.
+        """
+        return scoring.score(self, X, sample_weight)
 
     @hosted
     def denoise(self, X: ArrayLike, noise_std: float) -> Array:
@@ -117,7 +217,7 @@ class DensityModel(ScoreMixin, LinearTransformer):
             kernel = denoiser(
                 mean, self._covariance_root(), rank, self._product(), noise_std
             )
-            return map_rows(self, X, kernel, self._n_features_out)
+            return map_rows(self, X, kernel, len(self._linear_map()[1]))
 
     @hosted
     def sample(self, n_samples: int = 1, random_state: RandomState = None) -> Array:

@@ -6,29 +6,33 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import DensityMixin
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.callback import CallbackSupportMixin
 
-from skscore._core.arrays import Array, Floats, like
-from skscore._core.blocks import map_blocks
-from skscore._core.conditions import broken_condition
-from skscore._core.moments import Moments, check_square
-from skscore._core.parameters import Layout, flatten
-from skscore._core.parametric import Measured, Minimiser
-from skscore._core.rows import Rows
-from skscore._core.solvers import Progress
-from skscore._core.threads import cores
-from skscore._core.whitening import reciprocal
-from skscore._extras import require
-from skscore._fitting import (
+from skscore._core.data.arrays import Array, Floats
+from skscore._core.data.blocks import map_blocks
+from skscore._core.data.rows import Rows
+from skscore._core.data.threads import cores
+from skscore._core.linear.moments import Moments, check_square
+from skscore._core.linear.whitening import reciprocal
+from skscore._core.optimize.solvers import Progress
+from skscore._core.parametric.conditions import broken_condition
+from skscore._core.parametric.kernels import FormulaKernels
+from skscore._core.parametric.minimiser import Measured, Minimiser
+from skscore._core.parametric.parameters import Layout, flatten
+from skscore._framework import scoring
+from skscore._framework.devices import hosted
+from skscore._framework.extras import require
+from skscore._framework.fitting import (
     Attributes,
-    Estimator,
     check_iteration_parameters,
     fit_method,
-    public,
+    fit_task,
     run_solver,
+    store,
 )
-from skscore._scoring import Kernel, ScoreMixin
-from skscore._validation import (
+from skscore._framework.saving import public
+from skscore._framework.validation import (
     check_choice,
     check_data,
     check_variance,
@@ -41,7 +45,7 @@ _MOST_FEATURES = 2048
 
 
 @public
-class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
+class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
     """Any smooth density, known up to its normalising constant.
 
     JAX supplies the derivatives, so this needs the extra ``skscore[jax]``. The
@@ -100,6 +104,7 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
     params_: Any
     standard_errors_: Any
     _mean: Floats
+    _std: Floats
 
     def __init__(
         self,
@@ -141,7 +146,7 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
         check_iteration_parameters(self)
         check_choice("warm_start", self.warm_start, (True, False))
         warm = self.warm_start and hasattr(self, "params_")
-        with self._task(X, y, self.max_iter) as context, cores.borrow():
+        with fit_task(self, X, y, self.max_iter) as context, cores.borrow():
             data = check_data(self, X, reset=not warm, min_samples=2)
             check_square(self.n_features_in_, _MOST_FEATURES)
             moments = checked_moments(self, data)
@@ -154,12 +159,70 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
             )
             minimiser = Minimiser(function, rows, layout.size)
             iterates = self._watch(minimiser.solve(theta, self.tol), data, layout)
-            self._store(
-                run_solver(self, context, iterates, partial(_attributes, layout), X, y)
+            store(
+                self,
+                run_solver(self, context, iterates, partial(_attributes, layout), X, y),
             )
             if self.converged_:
                 self._judge(minimiser, rows, layout)
         return self
+
+    @hosted
+    def score_samples(self, X: ArrayLike) -> Array:
+        """Return `log_density` at each row, with the fitted parameters.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The log-densities, which lack one constant; low means unusual.
+        """
+        return scoring.score_samples(self, X)
+
+    @hosted
+    def grad_log_density(self, X: ArrayLike) -> Array:
+        """Return the gradient of `score_samples`, the paper's score function ψ.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The gradient at each row.
+        """
+        return scoring.grad_log_density(self, X)
+
+    @hosted
+    def score(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Return how much better than independent Gaussians the model fits `X`.
+
+        This is J(standard normal) − J(model), where J is the score-matching
+        loss on features standardised as in training. It has no unit.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data, best held out from the fit.
+        y : ignored
+            Present for pipelines.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row counts.
+
+        Returns
+        -------
+        float
+            The score; higher is better.
+        """
+        return scoring.score(self, X, sample_weight)
 
     def _start(self, moments: Moments) -> tuple[Floats, Layout]:
         params = self.init_params
@@ -186,7 +249,7 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
 
     def _derivatives(self, layout: Layout) -> Any:
         require("jax", "jax")
-        from skscore._core.autodiff import derivatives
+        from skscore._core.parametric.autodiff import derivatives
 
         return derivatives(self.log_density, layout, self.n_features_in_)
 
@@ -238,24 +301,9 @@ class ScoreMatchingDensity(ScoreMixin, DensityMixin, Estimator):
             )
         self.standard_errors_ = layout.unflatten(errors)
 
-    def _row_function(self, name: str) -> Kernel:
+    def _kernels(self) -> FormulaKernels:
         theta, layout = flatten(self.params_)
-        function = getattr(self._derivatives(layout), name)
-        return lambda block: like(function(theta, block), block)
-
-    def _log_density_kernel(self) -> Kernel:
-        return self._row_function("log_density")
-
-    def _gradient_kernel(self) -> Kernel:
-        return self._row_function("score_function")
-
-    def _loss_kernel(self, units: Floats) -> Kernel:
-        losses = self._row_function("feature_losses")
-        return lambda block: losses(block.astype(np.float64)) @ units**2
-
-    def _standardise(self, block: Array) -> Array:
-        varies = self._std > 0
-        return (block - self._mean)[:, varies] / self._std[varies]
+        return FormulaKernels(self._derivatives(layout), theta, self._mean, self._std)
 
 
 def _attributes(layout: Layout, point: Measured) -> Attributes:

@@ -7,13 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from skscore._core.moments import Moments, check_square
-from skscore._core.precision import Solution
-from skscore._core.threads import cores
-from skscore._fitting import check_iteration_parameters, fit_method, public
+from skscore._core.data.threads import cores
+from skscore._core.gaussian.precision import Solution
+from skscore._core.linear.moments import Moments, check_square
+from skscore._framework.fitting import (
+    check_iteration_parameters,
+    fit_method,
+    fit_task,
+)
+from skscore._framework.linear import update_moments
+from skscore._framework.saving import public
+from skscore._framework.validation import check_choice, check_number, check_variance
 from skscore._gaussian_base import BaseGaussian
-from skscore._linear import update_moments
-from skscore._validation import check_choice, check_number, check_variance
 
 
 @public
@@ -146,7 +151,7 @@ class ScoreMatchingGaussian(BaseGaussian):
         check_number("alpha", self.alpha, Real, 0)
         check_choice("warm_start", self.warm_start, (True, False))
         check_iteration_parameters(self, automatic_tol=False)
-        with self._task(X, y, self.max_iter if self.alpha else 0) as context:
+        with fit_task(self, X, y, self.max_iter if self.alpha else 0) as context:
             _, moments = update_moments(self, X, sample_weight, stream=stream)
             check_square(self.n_features_in_)
             if not stream:

@@ -8,19 +8,24 @@ from numpy.typing import ArrayLike
 from sklearn.callback import CallbackContext
 
 from skscore._base import DensityModel
-from skscore._core.arrays import Array, Floats, float_type, namespace
-from skscore._core.experts import Experts, Product
-from skscore._core.moments import Moments
-from skscore._core.precision import (
+from skscore._core.data.arrays import Array, Floats, float_type, namespace
+from skscore._core.experts.product import Experts, Product
+from skscore._core.gaussian.precision import (
     Correlation,
     Solution,
+    gaussian_loss,
     invert_definite,
     make_definite,
 )
-from skscore._core.whitening import affine_map, reciprocal, whiten_standardised
-from skscore._devices import hosted
-from skscore._fitting import Attributes, run_solver
-from skscore._validation import check_new_data, map_rows
+from skscore._core.linear.moments import Moments
+from skscore._core.linear.whitening import affine_map, reciprocal, whiten_standardised
+from skscore._framework.devices import hosted
+from skscore._framework.fitting import (
+    Attributes,
+    run_solver,
+    store,
+)
+from skscore._framework.validation import check_new_data, map_rows
 
 
 def _padded(matrix: Floats, varies: Array) -> Floats:
@@ -35,6 +40,7 @@ def _padded(matrix: Floats, varies: Array) -> Floats:
 class BaseGaussian(DensityModel):
     """A Gaussian, held as the symmetric whitening of its standardised features."""
 
+    _keeps_features = True
     location_: Floats
     covariance_: Floats
     precision_: Floats
@@ -67,7 +73,10 @@ class BaseGaussian(DensityModel):
         """Store the maximum-likelihood estimate, which needs no iteration."""
         white = whiten_standardised(moments)
         precision = white.components.T @ white.components
-        self._store(
+        # Along the axes of the standardised features, K is diagonal and KS = I.
+        diagonal, ones = white.components**2 @ white.std**2, np.ones(white.rank)
+        store(
+            self,
             {
                 "location_": white.mean,
                 "covariance_": moments.covariance.copy(),
@@ -76,12 +85,12 @@ class BaseGaussian(DensityModel):
                 "precision_shift_": 0.0,
                 "n_iter_": 1,
                 "converged_": True,
-                "loss_curve_": np.array([-np.diag(precision) @ white.std**2 / 2]),
+                "loss_curve_": np.array([gaussian_loss(diagonal, ones, diagonal)]),
                 # Turning the axes back makes the whitening symmetric.
                 "_maps": [white.axes.T @ white.components, white.mixing @ white.axes],
                 "_log_constant": -white.log_volume - white.rank / 2 * log(2 * pi),
                 **self._subspace_attributes(white.std, white.axes, moments.eps),
-            }
+            },
         )
 
     def _fit_sparse(
@@ -104,7 +113,7 @@ class BaseGaussian(DensityModel):
             return self._precision_attributes(moments, precision) | shifts
 
         solver = correlation.solve(alpha, self.tol, start)
-        self._store(run_solver(self, context, solver, attributes, X, y))
+        store(self, run_solver(self, context, solver, attributes, X, y))
 
     def _precision_attributes(self, moments: Moments, precision: Floats) -> Attributes:
         """Return the model that has this precision on standardised features."""
@@ -139,9 +148,6 @@ class BaseGaussian(DensityModel):
             filters, mixing = (_padded(root @ root.T, varies) for root in (up, down))
             self._maps[:] = filters * reciprocal(self._std), mixing * self._std[:, None]
         return self.location_, self._maps[0], self._maps[1]
-
-    def _keeps_features(self) -> bool:
-        return True
 
     def _product(self) -> Product:
         return [Experts.gaussian(self._linear_map()[1])]

@@ -10,26 +10,32 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
 
-from skscore._core.arrays import Array, Floats
-from skscore._core.blocks import take_rows
-from skscore._core.moments import check_square, compute_moments
-from skscore._core.precision import (
+from skscore._core.data.arrays import Array, Floats
+from skscore._core.data.blocks import take_rows
+from skscore._core.data.threads import cores
+from skscore._core.gaussian.precision import (
     Correlation,
     Solution,
+    gaussian_loss,
     largest_alpha,
     make_definite,
     product_with,
 )
-from skscore._core.threads import cores
-from skscore._fitting import check_iteration_parameters, fit_method, public
-from skscore._gaussian_base import BaseGaussian
-from skscore._validation import (
+from skscore._core.linear.moments import check_square, compute_moments
+from skscore._framework.fitting import (
+    check_iteration_parameters,
+    fit_method,
+    fit_task,
+)
+from skscore._framework.saving import public
+from skscore._framework.validation import (
     check_data,
     check_number,
     check_variance,
     check_weights,
     checked_moments,
 )
+from skscore._gaussian_base import BaseGaussian
 
 
 class _Fold:
@@ -65,8 +71,9 @@ class _Fold:
         product = (
             product_with(self.solution.precision, self.held_out) + shift * self.held_out
         )
-        loss = np.vdot(product, precision) / 2 - np.trace(precision)
-        return float(np.trace(self.held_out) / 2 - len(precision) - loss)
+        ones = np.ones(len(precision))
+        baseline = gaussian_loss(ones, np.diag(self.held_out), ones)
+        return baseline - gaussian_loss(precision, product, np.diag(precision))
 
 
 @public
@@ -177,7 +184,7 @@ class ScoreMatchingGaussianCV(BaseGaussian):
             The fitted model.
         """
         check_iteration_parameters(self, automatic_tol=False)
-        with self._task(X, y, max_subtasks=None) as context:
+        with fit_task(self, X, y, max_subtasks=None) as context:
             data = check_data(self, X, reset=True, min_samples=2)
             check_square(self.n_features_in_)
             weight = check_weights(sample_weight, data.shape[0])

@@ -6,18 +6,19 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skscore._core.arrays import Floats, unit_rows
-from skscore._core.complete import solve_complete
-from skscore._core.experts import Experts
-from skscore._core.quadrature import draw_sources, log_normalisers
-from skscore._core.relative import Likelihood, Objective, ScoreMatching
-from skscore._core.rotation import separate_roughly
-from skscore._core.rows import Rows
-from skscore._core.solvers import Progress
-from skscore._fitting import Attributes, public
+from skscore._core.data.arrays import Floats, unit_rows
+from skscore._core.data.rows import Rows
+from skscore._core.experts.product import Experts
+from skscore._core.experts.quadrature import draw_sources, log_normalisers
+from skscore._core.ica.relative import Likelihood, Objective, ScoreMatching
+from skscore._core.ica.rotation import separate_roughly
+from skscore._core.ica.solver import solve_complete
+from skscore._core.optimize.solvers import Progress
+from skscore._framework.fitting import Attributes
+from skscore._framework.linear import limit_to_rank
+from skscore._framework.saving import public
+from skscore._framework.validation import RandomState, check_choice, make_generator
 from skscore._ica_base import BaseICA, Coordinates
-from skscore._linear import limit_to_rank
-from skscore._validation import RandomState, check_choice, make_generator
 from skscore.densities import Adaptive, Density, LogCosh, Logistic, StudentT
 
 

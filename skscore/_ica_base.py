@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 
 from skscore._base import DensityModel
-from skscore._core.arrays import (
+from skscore._core.data.arrays import (
     Array,
     Floats,
     as_float,
@@ -23,20 +23,22 @@ from skscore._core.arrays import (
     leading_signs,
     to_numpy,
 )
-from skscore._core.experts import Experts, Product
-from skscore._core.moments import MAX_SIDE
-from skscore._core.rows import Rows
-from skscore._core.solvers import Progress
-from skscore._core.threads import cores
-from skscore._core.whitening import Whitening, affine_map, whiten
-from skscore._fitting import (
+from skscore._core.data.rows import Rows
+from skscore._core.data.threads import cores
+from skscore._core.experts.product import Experts, Product
+from skscore._core.linear.moments import MAX_SIDE
+from skscore._core.linear.whitening import Whitening, affine_map, whiten
+from skscore._core.optimize.solvers import Progress
+from skscore._framework.fitting import (
     Attributes,
     check_iteration_parameters,
     fit_method,
+    fit_task,
     run_solver,
+    store,
 )
-from skscore._linear import keep_moments
-from skscore._validation import (
+from skscore._framework.linear import keep_moments
+from skscore._framework.validation import (
     check_choice,
     check_data,
     check_number,
@@ -161,7 +163,7 @@ class BaseICA(DensityModel):
             The fitted model.
         """
         self._check_parameters()
-        with self._task(X, y, max_subtasks=self.max_iter) as context:
+        with fit_task(self, X, y, max_subtasks=self.max_iter) as context:
             data = check_data(self, X, reset=not self._is_warm(), min_samples=2)
             if not is_dask(data) and data.shape[0] * data.shape[1] <= 4096:
                 data = to_numpy(data)  # a device would only add its latency
@@ -174,7 +176,7 @@ class BaseICA(DensityModel):
                 rows = coordinates.rows(data, self._pass_dtype())
                 solver = self._solve(rows, coordinates, n_components)
                 attributes = partial(self._attributes, coordinates, moments.eps)
-                self._store(run_solver(self, context, solver, attributes, X, y))
+                store(self, run_solver(self, context, solver, attributes, X, y))
         return self
 
     def _coordinates(self, white: Whitening) -> tuple[int, Coordinates]:

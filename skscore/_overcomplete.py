@@ -6,26 +6,27 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skscore._core.arrays import Array, Floats, to_numpy, unit_rows
-from skscore._core.blocks import take_rows
-from skscore._core.experts import Experts
-from skscore._core.frame import learns_widths
-from skscore._core.overcomplete import (
+from skscore._core.data.arrays import Array, Floats, to_numpy, unit_rows
+from skscore._core.data.blocks import take_rows
+from skscore._core.data.rows import Rows
+from skscore._core.data.threads import cores
+from skscore._core.experts.product import Experts
+from skscore._core.experts.sampling import draw, log_normaliser
+from skscore._core.linear.whitening import whiten
+from skscore._core.optimize.solvers import Progress
+from skscore._core.overcomplete.frame import learns_widths
+from skscore._core.overcomplete.solver import (
     continue_stream,
     initial_experts,
     random_directions,
     solve_overcomplete,
 )
-from skscore._core.rows import Rows
-from skscore._core.sampling import draw, log_normaliser
-from skscore._core.solvers import Progress
-from skscore._core.threads import cores
-from skscore._core.whitening import whiten
-from skscore._devices import hosted
-from skscore._fitting import Attributes, fit_method, public
+from skscore._framework.devices import hosted
+from skscore._framework.fitting import Attributes, fit_method, fit_task, store
+from skscore._framework.linear import update_moments
+from skscore._framework.saving import public
+from skscore._framework.validation import RandomState, make_generator
 from skscore._ica_base import BaseICA, Coordinates
-from skscore._linear import update_moments
-from skscore._validation import RandomState, make_generator
 from skscore.densities import Density, LogCosh, Logistic, StudentT, WidthMixture
 
 # A step on fewer rows would be mostly noise.
@@ -166,7 +167,7 @@ class OvercompleteICA(BaseICA):
             The fitted model.
         """
         self._check_parameters()
-        with self._task(X, y), cores.borrow():
+        with fit_task(self, X, y), cores.borrow():
             data, moments = update_moments(self, X, None, stream=True)
             count, coordinates = self._coordinates(whiten(moments))
             n_seen, losses = int(moments.weight), getattr(self, "loss_curve_", [])
@@ -184,7 +185,7 @@ class OvercompleteICA(BaseICA):
                         rows, experts, n_seen - len(rows), rng
                     )
                     losses = np.append(losses, loss)
-            self._store(self._attributes(coordinates, moments.eps, experts))
+            store(self, self._attributes(coordinates, moments.eps, experts))
             self.loss_curve_ = np.asarray(losses, dtype=np.float64)
             self.n_iter_, self.converged_ = max(len(losses), 1), False
         return self

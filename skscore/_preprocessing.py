@@ -4,19 +4,23 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
-from sklearn.base import OneToOneFeatureMixin
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.arrays import Array, Floats, float_type, like
-from skscore._core.blocks import map_blocks
-from skscore._core.moments import MAX_SIDE, check_square
-from skscore._core.threads import cores
-from skscore._core.whitening import affine_map, whiten
-from skscore._devices import hosted
-from skscore._fitting import Transformer, fit_method, public
-from skscore._linear import LinearTransformer, limit_to_rank, update_moments
-from skscore._validation import (
+from skscore._core.data.arrays import Array, Floats, float_type, like
+from skscore._core.data.blocks import map_blocks
+from skscore._core.data.threads import cores
+from skscore._core.linear.moments import MAX_SIDE, check_square
+from skscore._core.linear.whitening import affine_map, whiten
+from skscore._framework import linear
+from skscore._framework.devices import hosted
+from skscore._framework.fitting import fit_method, fit_task, transformer_tags
+from skscore._framework.linear import limit_to_rank, update_moments
+from skscore._framework.saving import public
+from skscore._framework.validation import (
     check_choice,
     check_data,
     check_finite,
@@ -37,8 +41,13 @@ def _remove_dc(block: Array) -> Array:
     return centred
 
 
+class _Transformer(TransformerMixin, CallbackSupportMixin, BaseEstimator):
+    def __sklearn_tags__(self) -> Tags:
+        return transformer_tags(super().__sklearn_tags__())
+
+
 @public
-class DCRemover(OneToOneFeatureMixin, Transformer):
+class DCRemover(OneToOneFeatureMixin, _Transformer):
     """Subtract from each row its own mean.
 
     This removes the brightness of an image patch, or applies the average
@@ -75,7 +84,7 @@ class DCRemover(OneToOneFeatureMixin, Transformer):
         self
             The fitted transformer.
         """
-        with self._task(X, y):
+        with fit_task(self, X, y):
             check_finite(self, check_data(self, X, reset=True))
         return self
 
@@ -115,7 +124,7 @@ class DCRemover(OneToOneFeatureMixin, Transformer):
 
 
 @public
-class Whitener(LinearTransformer):
+class Whitener(_Transformer):
     """Give the data uncorrelated columns of unit variance.
 
     The rank is found on standardised features, so it does not depend on their
@@ -230,11 +239,60 @@ class Whitener(LinearTransformer):
         self._fit(X, y, sample_weight, stream=True)
         return self
 
+    @hosted
+    def transform(self, X: ArrayLike) -> Array:
+        """Whiten `X`.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs)
+            The white data; float32 if `X` is, and otherwise float64.
+        """
+        return linear.transform(self, X)
+
+    @hosted
+    def inverse_transform(self, X: ArrayLike) -> Array:
+        """Give white rows the mean and covariance of the kept directions.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_outputs)
+            White rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            Rows in the space of the training data.
+        """
+        return linear.inverse_transform(self, X)
+
+    def get_feature_names_out(
+        self, input_features: ArrayLike | None = None
+    ) -> NDArray[np.object_]:
+        """Name the columns that `transform` returns.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            The input's names, which must match those seen in `fit`.
+
+        Returns
+        -------
+        ndarray of str objects
+            The input's names for "zca"; for "pca", "whitener0" and so on.
+        """
+        return linear.feature_names_out(self, input_features, kept=self.method == "zca")
+
     def _fit(
         self, X: ArrayLike, y: Any, sample_weight: ArrayLike | None, stream: bool
     ) -> Array:
         self._check_parameters()
-        with self._task(X, y):
+        with fit_task(self, X, y):
             data, moments = update_moments(self, X, sample_weight, stream=stream)
             with cores.for_algebra(min(moments.spread.shape)):
                 white = whiten(moments)
@@ -279,6 +337,3 @@ class Whitener(LinearTransformer):
 
     def _linear_map(self) -> tuple[Floats, Floats, Floats]:
         return self.mean_, self.components_, self.mixing_
-
-    def _keeps_features(self) -> bool:
-        return self.method == "zca"

@@ -9,9 +9,10 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skscore._base import DensityModel
-from skscore._scoring import ScoreMixin
-from skscore._steps import steps_of
-from skscore._validation import RandomState, make_generator
+from skscore._density import ScoreMatchingDensity
+from skscore._framework import scoring
+from skscore._framework.steps import steps_of
+from skscore._framework.validation import RandomState, make_generator
 
 __all__ = ["amari_distance", "log_partition", "score_matching_loss"]
 
@@ -23,9 +24,9 @@ class LogPartition(NamedTuple):
     standard_error: float
 
 
-def _model_of(estimator: BaseEstimator) -> ScoreMixin:
+def _model_of(estimator: BaseEstimator) -> DensityModel | ScoreMatchingDensity:
     model = steps_of(estimator)[-1]
-    if not isinstance(model, ScoreMixin):
+    if not isinstance(model, DensityModel | ScoreMatchingDensity):
         raise TypeError(
             "Expected a skscore density model, or a Pipeline that ends in one; got "
             f"{type(model).__name__}."
@@ -65,7 +66,7 @@ def score_matching_loss(estimator: BaseEstimator, X: ArrayLike) -> float:
     model = _model_of(estimator)
     for step in steps_of(estimator)[:-1]:
         X = step.transform(X)
-    return model._loss(X)
+    return scoring.score_matching_loss(model, X)
 
 
 def log_partition(

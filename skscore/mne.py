@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.arrays import Floats
-from skscore._extras import require
+from skscore._core.data.arrays import Floats
+from skscore._framework.extras import require
+from skscore._framework.steps import steps_of, transform_through
 from skscore._ica_base import BaseICA
-from skscore._steps import steps_of, transform_through
 
 __all__ = ["to_mne_ica"]
 

@@ -10,11 +10,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.arrays import Floats, to_numpy
-from skscore._core.quadrature import log_normalisers
-from skscore._extras import require
+from skscore._core.data.arrays import Floats, to_numpy
+from skscore._core.experts.quadrature import log_normalisers
+from skscore._framework.extras import require
+from skscore._framework.steps import steps_of, transform_through
 from skscore._ica import ScoreMatchingICA
-from skscore._steps import steps_of, transform_through
 
 __all__ = ["plot_densities", "plot_filters", "plot_sources"]
 

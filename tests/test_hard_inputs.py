@@ -326,5 +326,5 @@ def test_more_components_than_the_rank(model, X):
 
 @each([Whitener(), *ICAS])
 def test_an_absurd_size_names_the_limit(model, X):
-    with pytest.raises(ValueError, match="at most 16384"):
+    with pytest.raises(ValueError, match="<= 16384"):
         model.set_params(n_components=10**9).fit(X)

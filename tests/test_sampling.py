@@ -68,5 +68,5 @@ def test_samples_are_seeded_and_stay_in_the_subspace(model, X):
     assert (draws.shape, draws.dtype) == ((7, 5), "float32")
     assert_array_equal(draws, model.sample(7, random_state=3))
     assert_allclose(draws.sum(axis=1), 0, atol=1e-4)
-    with pytest.raises(ValueError, match="at most"):
+    with pytest.raises(ValueError, match="must be <="):
         model.sample(10**12)

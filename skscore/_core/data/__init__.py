@@ -1,0 +1,1 @@
+"""Blocks, threads and subsamples: the only code that knows where rows live."""

@@ -1,0 +1,38 @@
+"""Normalise and sample one-dimensional densities, whatever their G."""
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from skscore._core.data.arrays import Floats
+from skscore._core.experts.densities import Density
+
+
+def _masses(density: Density, weights: Floats, step: float) -> tuple[Floats, Floats]:
+    """Return nodes, and the log of the mass of exp(αG) that each stands for."""
+    # Nodes that spread faster and faster reach even power tails in a few hundred
+    # steps, and equal steps in t give an error that falls exponentially.
+    t = np.arange(-3.3, 3.3 + step / 2, step)
+    inner = 2 * np.sinh(t)
+    nodes, widths = np.sinh(inner), 2 * np.cosh(inner) * np.cosh(t) * step
+    with np.errstate(over="ignore", divide="ignore"):
+        values = density.log_density(np.tile(nodes, (len(weights), 1)).T)
+    return nodes, values * weights + np.log(widths)[:, None]
+
+
+def log_normalisers(density: Density, weights: Floats) -> Floats:
+    """Return log ∫ exp(α_k G_k(s)) ds for each component."""
+    _, masses = _masses(density, weights, step=0.0125)
+    return logsumexp(masses, axis=0)
+
+
+def draw_sources(
+    density: Density, weights: Floats, n_samples: int, rng: np.random.Generator
+) -> Floats:
+    """Draw from each exp(α_k G_k) by inverting its distribution function."""
+    nodes, masses = _masses(density, weights, step=0.002)
+    masses = softmax(masses, axis=0)
+    below = np.cumsum(masses, axis=0) - masses / 2
+    levels = rng.random((len(weights), n_samples))
+    for row, cdf in zip(levels, below.T, strict=True):
+        row[:] = np.interp(row, cdf, nodes)
+    return levels.T

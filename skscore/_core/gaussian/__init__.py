@@ -1,0 +1,1 @@
+"""The Gaussian with a sparse precision."""

@@ -1,0 +1,1 @@
+"""Complete independent component analysis."""

@@ -1,0 +1,1 @@
+"""Products of more experts than dimensions."""

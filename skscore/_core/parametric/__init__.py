@@ -1,0 +1,1 @@
+"""A density that the user writes down."""
