@@ -9,9 +9,12 @@ def _modes(rng, size, shares, means, widths):
     return rng.normal(np.take(means, mode), np.take(widths, mode))
 
 
-def _wave(shape):
+def wave(shape, step=None):
+    """Return the kind that advances by `step` radians a row, or by a random one."""
+
     def draw(rng, size):
-        return shape(np.arange(size) * rng.uniform(0.05, 1.5) + rng.uniform(0, 6))
+        phases = np.arange(size) * (step or rng.uniform(0.05, 1.5))
+        return shape(phases + rng.uniform(0, 6))
 
     return draw
 
@@ -32,8 +35,8 @@ KINDS = {
     "log-normal": lambda rng, size: rng.lognormal(sigma=0.7, size=size),
     "bursts": lambda rng, size: _modes(rng, size, [0.9, 0.1], [0, 0], [1, 6]),
     "binary": lambda rng, size: rng.integers(2, size=size),
-    "sine": _wave(np.sin),
-    "sawtooth": _wave(signal.sawtooth),
+    "sine": wave(np.sin),
+    "sawtooth": wave(signal.sawtooth),
 }
 
 

@@ -10,8 +10,7 @@ from skscore._core.data.arrays import Floats, unit_rows
 from skscore._core.data.rows import Rows
 from skscore._core.experts.product import Experts
 from skscore._core.experts.quadrature import draw_sources, log_normalisers
-from skscore._core.ica.relative import Likelihood, Objective, ScoreMatching
-from skscore._core.ica.rotation import separate_roughly
+from skscore._core.ica.losses import Goal
 from skscore._core.ica.solver import solve_complete
 from skscore._core.optimize.solvers import Progress
 from skscore._framework.fitting import Attributes
@@ -144,31 +143,23 @@ class ScoreMatchingICA(BaseICA):
     def _solve(
         self, rows: Rows, coordinates: Coordinates, n_components: int
     ) -> Iterator[Progress[Experts]]:
-        ones, density = np.ones(n_components), self._new_density()
-        objective: Objective = Likelihood(np.diag(ones))
-        if self.objective == "score_matching":
-            stretch = ones if self.whiten else coordinates.white.variances**-0.5
-            objective = ScoreMatching(np.diag(ones), np.diag(stretch[:n_components]))
-
+        scales = ones = np.ones(n_components)
         if self._is_warm():
-            filters = (
-                self._last_filters(coordinates, n_components) * self.scales_[:, None]
-            )
-            scales, size = np.linalg.norm(filters, axis=1), None
+            filters = self._last_filters(coordinates, n_components)
+            filters *= self.scales_[:, None]
+            scales = np.linalg.norm(filters, axis=1)
+        elif self.w_init is None:
+            rng = make_generator(self.random_state)
+            filters = rng.standard_normal((n_components, n_components))
         else:
-            if self.w_init is None:
-                rng = make_generator(self.random_state)
-                filters = rng.standard_normal((n_components, n_components))
-            else:
-                filters = self._in_coordinates(
-                    "w_init", self.w_init, coordinates, n_components
-                )
-            filters, size = separate_roughly(rows, unit_rows(filters))
-            scales = ones
-        start = Experts(unit_rows(filters), scales, ones, density)
-        return solve_complete(
-            rows, start, objective, whiten=self.whiten, tol=self.tol, first_size=size
-        )
+            filters = self._in_coordinates(
+                "w_init", self.w_init, coordinates, n_components
+            )
+        start = Experts(unit_rows(filters), scales, ones, self._new_density())
+        variances = coordinates.white.variances[:n_components]
+        stretch = None if self.whiten else np.diag(variances**-0.5)
+        goal = Goal(self.objective == "score_matching", stretch, self.tol)
+        return solve_complete(rows, start, goal, warm=self._is_warm())
 
     def _weights(self) -> Floats:
         return np.ones(len(self.scales_))

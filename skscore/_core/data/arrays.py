@@ -80,15 +80,27 @@ def project(block: Array, filters: Array) -> Array:
     return (like(filters, block) @ block.T).T
 
 
-def column_sums(block: Array) -> Array:
+def column_sums(block: Array, weight: Array = None) -> Array:
     """Sum over rows as a matrix product, which is faster than `sum`."""
-    xp = namespace(block)
-    return xp.ones(block.shape[0], dtype=block.dtype, device=block.device) @ block
+    if weight is None:
+        xp = namespace(block)
+        weight = xp.ones(block.shape[0], dtype=block.dtype, device=block.device)
+    return weight @ block
+
+
+def weighted(block: Array, weight: Array) -> Array:
+    """Multiply each row by its weight, if there are any."""
+    return block if weight is None else block * weight[:, None]
 
 
 def column_dots(a: Array, b: Array) -> Array:
     """Sum ``a * b`` over rows without forming the product."""
     return namespace(a).vecdot(a.T, b.T)
+
+
+def squared_lengths(block: Array) -> Array:
+    """Return the squared length of each row."""
+    return namespace(block).vecdot(block, block)
 
 
 def unit_rows(matrix: Floats) -> Floats:

@@ -15,6 +15,7 @@ from skscore._core.data.arrays import (
     column_sums,
     like,
     project,
+    weighted,
 )
 from skscore._core.data.rows import Rows
 from skscore._core.experts.densities import Density, StudentT, WidthMixture
@@ -29,38 +30,45 @@ class Gradient(NamedTuple):
     weights: Floats
     shares: Floats  # of a mixture of widths; otherwise empty
     inward: float  # R = −mean[x·ψ], if it was asked for
+    likelihood: Floats  # that loss's gradient in w, if it was asked for
 
 
 def _score_matching_sums(
     block: Array,
+    weight: Array = None,
+    *,
     density: Density,
     filters: Array,
     pulls: Array,
     bends: Array,
     coupling: Array | None,
     tilts: Array | None,
+    likelihood: bool,
 ) -> list[Array]:
     y, bends = project(block, filters), like(bends, block)
     g, g1, g2 = density.evaluate(y, 1, 2, 3)
+    counted = weighted(g, weight)
     if coupling is None:
         psi = project(g, pulls.T)
-        by_g, outer = project(psi, pulls), g.T @ psi
+        by_g, outer = project(psi, pulls), counted.T @ psi
     else:
-        by_g, outer = project(g, coupling), g.T @ g
+        by_g, outer = project(g, coupling), counted.T @ g
 
     by_y, extras = g2 * bends, []
+    if likelihood:
+        extras.append(counted.T @ block)
     if tilts is not None:
         by_g -= y * like(tilts, block)
         by_y -= g * like(tilts, block)
-        extras.append(column_dots(g, y))
+        extras.append(column_dots(counted, y))
     if isinstance(density, WidthMixture):
         for rate in density.rates:
             part, slope = StudentT().evaluate(rate * y, 1, 2)
-            own = rate * column_sums(slope) * bends
-            extras.append(rate * (column_dots(part, by_g) + own))
+            own = rate * column_sums(slope, weight) * bends
+            extras.append(rate * (column_dots(weighted(part, weight), by_g) + own))
     by_g *= g1
     by_y += by_g
-    return [column_sums(g1), outer, by_y.T @ block, *extras]
+    return [column_sums(g1, weight), outer, weighted(by_y, weight).T @ block, *extras]
 
 
 def score_matching(
@@ -68,6 +76,7 @@ def score_matching(
     experts: Experts,
     stretch: Floats | None = None,
     tilt: float | None = None,
+    likelihood: bool = False,
 ) -> Gradient:
     """Return J, or J + `tilt` × R, and its gradient.
 
@@ -89,6 +98,7 @@ def score_matching(
         bends=cast(bends),
         coupling=cast(pulls @ pulls.T) if few else None,
         tilts=None if tilt is None else cast(tilt * weights),
+        likelihood=likelihood,
     )
     slopes, outer, through_y, *extras = rows.mean(kernel, width=len(filters))
 
@@ -98,17 +108,28 @@ def score_matching(
     by_weights = slopes * np.vecdot(filters, filters) + energy
     direct = weights[:, None] * g_psi + 2 * slopes[:, None] * pulls
     by_filters = through_y + (direct if stretch is None else direct @ stretch.T)
+    by_likelihood = (
+        _likelihood_gradient(experts, extras.pop(0)) if likelihood else np.empty(0)
+    )
     inward = np.nan
     if tilt is not None:
         g_y = extras.pop(0)
         inward = float(-weights @ g_y)
         loss, by_weights = loss + tilt * inward, by_weights - tilt * g_y
-    return Gradient(float(loss), by_filters, by_weights, np.array(extras).T, inward)
+    return Gradient(
+        float(loss), by_filters, by_weights, np.array(extras).T, inward, by_likelihood
+    )
 
 
-def _likelihood_sums(block: Array, density: Density, filters: Array) -> list[Array]:
+def _likelihood_gradient(experts: Experts, g_x: Floats) -> Floats:
+    return -experts.weights[:, None] * g_x - np.linalg.inv(experts.filters).T
+
+
+def _likelihood_sums(
+    block: Array, weight: Array = None, *, density: Density, filters: Array
+) -> list[Array]:
     value, g = density.evaluate(project(block, filters), 0, 1)
-    return [column_sums(value), g.T @ block]
+    return [column_sums(value, weight), weighted(g, weight).T @ block]
 
 
 def likelihood(rows: Rows, experts: Experts) -> tuple[float, Floats]:
@@ -122,4 +143,4 @@ def likelihood(rows: Rows, experts: Experts) -> tuple[float, Floats]:
     )
     values, through_y = rows.mean(kernel)
     loss = -weights @ values - np.linalg.slogdet(filters).logabsdet
-    return float(loss), -weights[:, None] * through_y - np.linalg.inv(filters).T
+    return float(loss), _likelihood_gradient(experts, through_y)

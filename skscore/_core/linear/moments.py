@@ -93,7 +93,8 @@ class Moments:
         return np.maximum(stored, hidden * np.maximum(ordinary, 0.02)) ** 2
 
 
-def _sums(block: Array, weight: Array = None, *, origin: Floats) -> list[Array]:
+def moment_sums(block: Array, weight: Array = None, *, origin: Floats) -> list[Array]:
+    """Sum the rows less `origin`, and their outer products, in float64."""
     # Non-finite data shows in the result, where the caller names the cause.
     with np.errstate(invalid="ignore", over="ignore"):
         block = as_float(block, "float64")
@@ -152,7 +153,7 @@ def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
             spread = np.sqrt(share)[:, None] * (shifted - shift)
         else:
             weights = () if weight is None else (weight,)
-            first, second = sum_blocks(partial(_sums, origin=origin), X, *weights)
+            first, second = sum_blocks(partial(moment_sums, origin=origin), X, *weights)
             shift = first / total
             spread = second / total - np.outer(shift, shift)
         return Moments(total, origin + shift, spread, eps, past_eps, few[-1] - few[0])

@@ -2,11 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from skscore._core.data.arrays import Array, Floats, as_float, leading_signs, like
-from skscore._core.linear.moments import Moments
+from skscore._core.data.arrays import (
+    Array,
+    Floats,
+    as_float,
+    inverse_root,
+    leading_signs,
+    like,
+)
+from skscore._core.data.rows import Rows
+from skscore._core.linear.moments import Moments, moment_sums
 
 # Below this share of the largest eigenvalue, a float64 covariance cannot tell a
 # direction from the rounding of data that was once stored in float32.
@@ -77,6 +86,16 @@ def affine_map(mean: Floats, filters: Floats, dtype: str) -> Callable[[Array], A
         return responses
 
     return kernel
+
+
+def rewhiten(rows: Rows) -> tuple[Rows, Floats, Floats]:
+    """Make nearly white rows white under their weights, as ``root @ (z - mean)``.
+
+    Return them, the mean and the root.
+    """
+    mean, second = rows.mean(partial(moment_sums, origin=np.zeros(1)))
+    root = inverse_root(second - np.outer(mean, mean))
+    return rows.then(affine_map(mean, root, rows.dtype)), mean, root
 
 
 def _floor(values: Floats) -> float:

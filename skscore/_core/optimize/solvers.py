@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,11 +15,15 @@ Preconditioner = Callable[[Floats], Floats]
 Memory = deque[tuple[Floats, Floats, float]]
 
 
-class Evaluation(NamedTuple):
+@dataclass(frozen=True)
+class Evaluation:
     """A loss, and its gradient in the coordinates in which steps are taken."""
 
     loss: float
     gradient: Floats
+
+
+Found = TypeVar("Found", bound=Evaluation)
 
 
 class Progress(NamedTuple, Generic[Point]):
@@ -53,14 +58,14 @@ def newton_step(
 
 
 def _line_search(
-    evaluate: Callable[[Point], Evaluation],
+    evaluate: Callable[[Point], Found],
     move: Callable[[Point, Floats], Point],
     point: Point,
-    here: Evaluation,
+    here: Found,
     step: Floats,
     eps: float,
     unit: float,
-) -> tuple[Point, Evaluation, Floats] | None:
+) -> tuple[Point, Found, Floats] | None:
     """Shorten `step` until the loss falls enough; return None if it never does."""
     for _ in range(12):
         slope = float(np.vdot(here.gradient, step))
@@ -80,7 +85,7 @@ def _line_search(
 
 
 def lbfgs(
-    evaluate: Callable[[Point], Evaluation],
+    evaluate: Callable[[Point], Found],
     move: Callable[[Point, Floats], Point],
     precondition: Callable[[Point], Preconditioner],
     point: Point,
@@ -89,7 +94,7 @@ def lbfgs(
     eps: float,
     memory: Memory,
     unit: float = 1.0,
-) -> Iterator[tuple[Point, Evaluation]]:
+) -> Iterator[tuple[Point, Found]]:
     """Yield the start and each better point, until no step lowers the loss.
 
     Parameters

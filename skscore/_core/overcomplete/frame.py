@@ -74,7 +74,7 @@ def evaluate(rows: Rows, balance: Balance, experts: Experts) -> Evaluation:
     """Return the tilted J and its gradient, which is zero where a bound blocks it."""
     found = score_matching(rows, experts, tilt=balance.tilt)
     balance.observe(experts, found)
-    loss, by_filters, by_weights, by_shares, _ = found
+    loss, by_filters, by_weights, by_shares, *_ = found
     roots = np.sqrt(experts.weights)[:, None]
     by_filters *= experts.scales[:, None] / roots
     by_scales = np.vecdot(by_filters, experts.directions)

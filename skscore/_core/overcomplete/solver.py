@@ -147,7 +147,8 @@ def solve_overcomplete(
             eps=float(np.finfo(rows.dtype).eps),
             memory=new_memory(),
         )
-        for index, (experts, (_, gradient)) in enumerate(iterates):
+        for index, (experts, found) in enumerate(iterates):
+            gradient = found.gradient
             # The root mean square of the gradient, relative to J per dimension. Its
             # sampling error grows with the sharpness of the experts.
             square = np.vdot(gradient, precondition(experts)(gradient)) / gradient.size

@@ -84,8 +84,9 @@ class Minimiser:
         rows, size = self._rows, len(theta)
         if tol is None:
             tol = (1e-4 if len(self._some) == len(rows) else 1e-2) / len(rows) ** 0.5
-        few = rows.subsample(max(4096, 50 * size))
-        if 3 * len(few) < len(rows):
+        # From the first subsample on, Newton steps are as good as a larger one.
+        sizes = rows.schedule(max(4096, 50 * size))[:1]
+        for few in map(rows.subsample, sizes):
             iterates = self._iterate(few, theta, 0.1 / len(few) ** 0.5)
             for _, progress in zip(range(200), iterates, strict=False):
                 theta = progress.point.theta

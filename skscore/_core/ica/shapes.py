@@ -1,0 +1,142 @@
+"""Learn each source's density, in closed form, by score matching in one dimension.
+
+For g = Σ_b θ_b φ_b, the loss mean[g′ + g²/2] is ½ θᵀAθ − bᵀθ, with A = mean[φφᵀ]
+and b = −mean[φ′]. The φ_b are t, 1, u, u², ..., where u = tanh(t), and t is a source
+whose outer deciles have been moved to ±1.
+"""
+
+from functools import cache
+from itertools import product
+
+import numpy as np
+
+from skscore._core.data.arrays import (
+    Array,
+    Floats,
+    as_float,
+    like,
+    namespace,
+    project,
+    to_numpy,
+)
+from skscore._core.data.rows import Rows
+from skscore._core.experts.densities import Adaptive
+from skscore._core.experts.polynomials import LINE, derivative_table, tanh_terms
+from skscore._core.experts.product import Experts
+
+# Degrees in u: enough for tails and skew, and enough for edges and modes.
+SIMPLE, FULL = 2, 7
+# The terms t, 1 and u, which make a shape with one peak and no ripples.
+_PLAIN = 3
+# The least half-width of a unit source. A finer shape would model what leaks into a
+# sparse source from the others, and so hold on to it.
+_NARROWEST = {SIMPLE: 0.5, FULL: 0.25}
+# Penalties on the variance of g′. The least keeps ties from making spikes. Near a
+# Gaussian, one of order 1 undoes the stress that J's gradient lays on fine detail.
+_LEAST_SMOOTHING, _WEAK_SMOOTHING = 0.001, 1.5
+# The largest mean of −g′; discrete sources would get peaks without limit.
+_SHARPEST = 100
+# Keeps A definite for sources of few values, and g smooth between those values.
+_RIDGE = 1e-5
+# Each set of the three rules for tails that may bind.
+_BINDING = np.array(list(product([0.0, 1.0], repeat=3))[1:])[:, None, :]
+
+
+@cache
+def _tables(degree: int) -> tuple[Floats, Floats, Floats]:
+    """Return φ′ by term, its covariance over a wide range, and the rules for tails.
+
+    G is normalisable if its line falls and g points inwards where tanh has levelled
+    off. The rules give the line's slope, and the outward g at t = ±4.
+    """
+    slopes = derivative_table(degree)[:, 2, LINE:-1]
+    terms = tanh_terms(np.linspace(-3, 3, 61)[:, None], LINE, degree + 1)[0]
+    signs = (-1.0) ** np.arange(degree + 1)
+    rules = np.array([np.eye(degree + 2)[0], [4, *signs**2], [4, *-signs]])
+    return slopes, np.cov(slopes @ terms, bias=True), rules
+
+
+def _bound_tails(normals: Floats, shares: Floats, fall: Floats) -> Floats:
+    """Return the nearest `shares` of an orthonormal basis whose tails `fall`."""
+    excess = (shares[:, None, :] @ normals)[:, 0] + np.outer(fall, [0, 1, 1])
+    inner = normals.mT @ normals
+    systems = inner * _BINDING[..., None] * _BINDING[..., None, :]
+    systems += (1 - _BINDING)[..., None] * np.eye(3)
+    pushes = np.maximum(np.linalg.solve(systems, (excess * _BINDING)[..., None]), 0)
+    gains = np.vecdot(pushes[..., 0], excess - 0.5 * (inner @ pushes)[..., 0])
+    best = pushes[gains.argmax(axis=0), np.arange(len(shares))]
+    return shares - (normals @ best)[..., 0]
+
+
+class Shapes:
+    """What `rows` show of the sources' densities; a `few` of them give the deciles."""
+
+    def __init__(self, rows: Rows, few: Rows, directions: Floats, degree: int) -> None:
+        ranked = np.sort(to_numpy(project(few.data, directions)).T, axis=1)
+        low, high = ranked[:, [len(few) // 10, -1 - len(few) // 10]].T.astype(float)
+        scales = 1 / np.maximum((high - low) / 2, _NARROWEST[degree])
+        filters, location = scales[:, None] * directions, scales * (low + high) / 2
+        self._directions, self._scales, self._location = directions, scales, location
+        self._sparse = (high - low) / 2 < _NARROWEST[FULL]
+
+        def kernel(block: Array, weight: Array = None) -> list[Array]:
+            t = project(block, filters) - like(location, block)
+            terms = tanh_terms(as_float(t, "float64"), LINE, degree + 1)
+            ends = namespace(t).stack([terms[:, at, :] for at in (0, 1, -1)], axis=1)
+            return [(ends if weight is None else ends * like(weight, ends)) @ terms.mT]
+
+        # A product of two powers of u is another power, so three rows give them all.
+        (ends,) = rows.mean(kernel, 4 * len(scales))
+        powers, exponents = (
+            np.hstack([ends[:, 1, 1:], ends[:, 2, 2:]]),
+            np.arange(-1, degree + 2),
+        )
+        products = powers[:, exponents + exponents[:, None]]
+        products[:, 0] = products[:, :, 0] = ends[:, 0]
+
+        slopes, broad_roughness, self._rules = _tables(degree)
+        steepness = slopes @ products @ slopes.T
+        self._variance = products[:, 0, 0] - products[:, 0, 1] ** 2
+        self._target, self._noise = -products[:, 1] @ slopes.T, steepness / rows.worth
+        self._roughness = steepness - self._target[:, :, None] * self._target[:, None]
+        self._gram = products[:, :-1, :-1] + _RIDGE * np.eye(degree + 2)
+        self._gram += (_RIDGE + 2 / rows.worth) * broad_roughness
+        self._sharp = self._solve(np.full(len(scales), _LEAST_SMOOTHING))
+        # A short sample shows peaks that are not there.
+        self._limit = min(max(rows.worth / len(scales) / 2, 3), _SHARPEST)
+        self._strength = np.vecdot(self._sharp[1], self._sharp[1])
+        # The mean of −g′ for a source of unit variance: 1 if it is Gaussian.
+        self.sharpness = np.minimum(self._strength, self._limit) * scales**2
+
+    def _solve(self, smoothing: Floats) -> tuple[Floats, Floats]:
+        """Return orthonormal functions, simplest first, and g's share of each."""
+        metric = self._gram + smoothing[:, None, None] * self._roughness
+        basis = np.linalg.inv(np.linalg.cholesky(metric))
+        shares = np.vecdot(basis, self._target[:, None])
+        # Shrink the finer shares by their sampling noise.
+        noise = np.vecdot(basis @ self._noise, basis)[:, _PLAIN:]
+        fine = shares[:, _PLAIN:]
+        fine *= 1 - 2 * noise / np.maximum(fine**2 + 1e-30, 2 * noise)
+        return basis, shares
+
+    def experts(self, smoothing: float, *, to_unmix: bool) -> Experts:
+        """Return the shapes; with `smoothing` up to 1, weak ones lose their detail."""
+        basis, shares = self._sharp
+        if smoothing:
+            # Fisher information over a Gaussian's, not counting far tails.
+            strength = np.maximum(self._strength * np.minimum(self._variance, 1), 1)
+            extra = 2 * _LEAST_SMOOTHING + _WEAK_SMOOTHING / strength**3
+            basis, shares = self._solve(_LEAST_SMOOTHING + smoothing * extra)
+        shares = shares.copy()
+        if to_unmix:
+            # Flat tails would let a sparse source ignore the few rows that define it.
+            shares[self._sparse, _PLAIN:] = 0
+        shares /= np.maximum(np.vecdot(shares, shares) / self._limit, 1)[:, None]
+        # Tails may fall slowly only where the variance shows that they do.
+        fall = np.clip(0.7 / (self._variance + _RIDGE), 0.1, 1)
+        shares = _bound_tails(basis @ self._rules.T, shares, fall)
+        density = Adaptive()
+        density.location_ = self._location
+        density.coefficients_ = (shares[:, None] @ basis)[:, 0]
+        density.coefficients_[:, 0] = np.minimum(density.coefficients_[:, 0], 0)
+        return Experts(self._directions, self._scales, np.ones(len(shares)), density)

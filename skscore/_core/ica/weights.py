@@ -1,0 +1,96 @@
+"""Find the rows that no mixture of independent sources explains.
+
+Both kinds are told from a rare source in one way: its large rows share a direction.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from skscore._core.data.arrays import Floats, like, squared_lengths, to_numpy, unit_rows
+from skscore._core.data.rows import Rows, Sampler
+
+Mask = NDArray[np.bool_]
+
+# Squared lengths, as multiples of `Sampler.loud`: of a row that may be an outlier,
+# and of the spread of silent rows, from none to that of strong sensor noise.
+_FAR, _QUIET = 10, (0.01, 0.04, 0.16)
+# The squared angle by which rounding to 8 bits may part the rows of one source.
+_ROUNDING = 1e-3
+# So many far rows are compared with each other one, and so many rows show silence.
+_MOST_COMPANIONS, _FEW = 2048, 128
+
+
+def _fetch(rows: Rows) -> Floats:
+    return to_numpy(rows.data).astype(np.float64)
+
+
+def find_outliers(sampler: Sampler) -> Mask:
+    """Return the far rows that have no more others along their line than by chance."""
+    rows, lengths, rank = sampler.rows, sampler.lengths, sampler.rank
+    far = lengths > _FAR * sampler.loud
+    if rows.weights is not None:
+        far &= rows.weights > 0
+    suspects = np.flatnonzero(far)
+    if not len(suspects):
+        return far
+    pool = np.random.default_rng(0).permutation(suspects)[:_MOST_COMPANIONS]
+    others = unit_rows(_fetch(rows.take(pool)))
+    share = 1 / (2 * rank)  # of the far rows, that one source would account for
+    for part in np.array_split(suspects, len(suspects) // (4 * _FEW) + 1):
+        sines = 1 - (unit_rows(_fetch(rows.take(part))) @ others.T) ** 2
+        # Two rows are in line if they differ across it as little as ordinary rows do.
+        cone = 2 * sampler.loud / np.minimum.outer(lengths[part], lengths[pool])
+        cone = np.maximum(cone, _ROUNDING, dtype=float)
+        chance = np.maximum(2 / np.pi * cone ** ((rank - 1) / 2), np.finfo(float).tiny)
+        in_line = (sines < cone) & (part[:, None] != pool)
+        far[part] = np.log(1 - share + share * in_line / chance).sum(axis=1) < 0
+    return far
+
+
+def find_tails(rows: Rows, outliers: Mask, directions: Floats) -> Mask:
+    """Return the `outliers` that prove to be large in one source alone."""
+    tails = outliers.copy()
+    if tails.any():
+        squares = (_fetch(rows.take(np.flatnonzero(tails))) @ directions.T) ** 2
+        peaks = squares.max(axis=1)
+        # Filters found without a source's largest row let it leak by 1/√n_rows.
+        usual = 1 + np.isin(peaks, squares.max(axis=0)) * peaks / rows.total
+        tails[outliers] = (
+            squares.sum(axis=1) - peaks < 4 * (len(directions) - 1) * usual
+        )
+    return tails
+
+
+def _silent_point(sampler: Sampler) -> tuple[Floats, float] | None:
+    """Return the middle and squared radius of a cluster that stands out and apart."""
+    z = _fetch(sampler.rows.subsample(_FEW))
+    distances = squared_lengths(z) + squared_lengths(z)[:, None] - 2 * z @ z.T
+    for reach in np.multiply(_QUIET, sampler.loud) + np.finfo(np.float32).eps ** 1.5:
+        close = distances < reach
+        inside = close[close.sum(axis=1).argmax()]
+        rival = (close[~inside] & ~inside).sum(axis=1).max(initial=0)
+        if inside.sum() >= 2 * rival + _FEW / 20:
+            around = squared_lengths(z - z[inside].mean(axis=0))
+            if np.sum(around < 4 * reach) <= 1.1 * np.sum(around < reach):
+                return z[inside].mean(axis=0), reach
+    return None
+
+
+def find_silence(sampler: Sampler) -> Mask:
+    """Return the rows where all is silent, unless sparse sources explain them."""
+    rows, none = sampler.rows, np.zeros(len(sampler.rows), dtype=bool)
+    if (found := _silent_point(sampler)) is None:
+        return none
+    point, reach = found
+    silent = rows.map(lambda block: squared_lengths(block - like(point, block))) < reach
+    weights = ~silent * np.float32(1 if rows.weights is None else rows.weights)
+    if not weights.any():
+        return none
+    units = unit_rows(_fetch(replace(rows, weights=weights).subsample(_FEW)) - point)
+    overlaps = np.triu(units @ units.T, 1) ** 2
+    # Their squares add up to the same sum if each loud row is one source's, and to
+    # 3 / (rank + 2) of it if the rows point everywhere.
+    halfway = (1 + 3 / (sampler.rank + 2)) / 2
+    return silent if np.vdot(overlaps, overlaps) < halfway * overlaps.sum() else none
