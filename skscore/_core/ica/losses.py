@@ -42,6 +42,18 @@ class _Evaluation(Evaluation):
     by_likelihood: Floats  # that loss's gradient, whichever is being minimised
 
 
+def excess_correlation(experts: Experts, rows: Rows) -> tuple[Floats, float]:
+    """Return the sources' correlations, and the share that chance does not explain.
+
+    Chance is allowed twice its usual sum of squares, and more among few sources.
+    """
+    rank = len(experts.scales)
+    correlations = experts.directions @ experts.directions.T - np.eye(rank)
+    chance = 2 * (rank * (rank - 1) + 6) / rows.worth
+    total = float(np.vdot(correlations, correlations))
+    return correlations, 1 - chance / max(total, chance)
+
+
 class Loss:
     """A loss near `start`, whose density is fixed or was learnt from `shapes`."""
 
@@ -63,9 +75,7 @@ class Loss:
             self.stretch = goal.stretch
         excess = np.clip(self.sharpness, *_PENALISED_RANGE) - _PENALISED_RANGE[0]
         self.stiffness = np.minimum.outer(excess, excess) / 2
-        # Twice what chance gives the squared correlations, and more for few of them.
-        self.allowance = 2 * (rank * (rank - 1) + 6) / rows.worth
-        share = self._penalty(start)[2]
+        share = excess_correlation(start, rows)[1]
         if shapes is not None:
             # Where the model is wrong, weak detail does not carry over to new rows.
             self.shown = shapes.experts(smoothing=share, to_unmix=False).density
@@ -74,23 +84,20 @@ class Loss:
         if self.matching:
             self.blocks = matching_blocks(some, start, self.stretch)
 
-    def _penalty(self, experts: Experts) -> tuple[float, Floats | float, float]:
-        """Return the cost of correlation beyond chance, its gradient, and that share.
+    def _penalty(self, experts: Experts) -> tuple[float, Floats | float]:
+        """Return the cost of correlation beyond chance, and its gradient.
 
         Sharp shapes would otherwise cancel sensor noise by mixing the sources.
         """
-        units = experts.directions
-        correlations = units @ units.T - np.eye(len(units))
-        total = float(np.vdot(correlations, correlations))
-        if total <= self.allowance:
-            return 0.0, 0.0, 0.0
-        share = 1 - self.allowance / total
-        cost = float(np.vdot(self.stiffness, correlations**2)) / 4
-        pulls = self.stiffness * share**2 + 8 * cost * share * (1 - share) / total
-        gradient = pulls * correlations @ units
+        correlations, share = excess_correlation(experts, self.rows)
+        if not share:
+            return 0.0, 0.0
+        units, squares = experts.directions, correlations**2
+        cost = float(np.vdot(self.stiffness, squares)) / 4
+        pulls = self.stiffness * share + 8 * cost * (1 - share) / squares.sum()
+        gradient = share * pulls * correlations @ units
         gradient -= np.vecdot(gradient, units)[:, None] * units
-        gradient /= experts.scales[:, None]
-        return cost * share**2, gradient, share
+        return cost * share**2, gradient / experts.scales[:, None]
 
     def _relative(self, experts: Experts, by_filters: Floats) -> Floats:
         """Return the gradient in E; learnt shapes have their own scales already."""
@@ -105,7 +112,7 @@ class Loss:
         return gradient - (held * by_scales / scales**2)[:, None] * filters @ filters.T
 
     def evaluate(self, experts: Experts, batch: Rows | None = None) -> _Evaluation:
-        cost, by_cost, _ = self._penalty(experts)
+        cost, by_cost = self._penalty(experts)
         if self.matching:
             found = score_matching(self.rows, experts, self.stretch, likelihood=True)
             other = self._relative(experts, found.likelihood + by_cost)

@@ -11,6 +11,7 @@ import numpy as np
 from skscore._core.data.arrays import (
     Array,
     Floats,
+    as_float,
     column_dots,
     column_sums,
     like,
@@ -25,11 +26,12 @@ from skscore._core.data.rows import Rows
 _VARIANCES = np.array([[0.0100], [0.0092]])
 # A search finds heavy tails in noise more readily than light ones, and skew too.
 _TRUST_IN_LIGHT_TAILS, _TRUST_IN_SKEW = 2.0, 0.4
-# The share of a typical source's pull that holds each filter back. Without it the
-# weakest jump about, and rounding decides where all the others end.
-_DAMPING = 0.1
-# The mean squared turn in a step, about a degree, from which the next stage goes on.
-_SETTLED = 3e-4
+# The share of a weak source's pull that holds each filter back. Without it the
+# weakest jump about for ever, and rounding decides where all the others end.
+_DAMPING = 0.2
+# The mean squared turn in a step that ends a search is a third of a degree. Each
+# source that shows adds to it, as it adds to the sampling error of all the others.
+_SETTLED, _SETTLED_A_SOURCE = 3e-5, 7e-6
 # Many light-tailed sources in few rows take over a hundred steps to emerge.
 _MOST_STEPS = 200
 
@@ -43,6 +45,8 @@ def _contrast_sums(
     block: Array, weight: Array = None, *, filters: Floats, mix: Floats
 ) -> list[Array]:
     """Sum the Newton step for g = mix[0] y r + mix[1] r, which sense tails and skew."""
+    # The search amplifies rounding, so float32 would not repeat in other units.
+    block = as_float(block, "float64")
     y = project(block, filters)
     squared = y * y
     squared += 2
@@ -69,15 +73,17 @@ def rotate(rows: Rows, filters: Floats) -> tuple[Floats, bool]:
         step = pull - np.vecdot(mix.T, slopes.T)[:, None] * filters
         strengths = np.vecdot(step, filters)
         step *= np.copysign(1, strengths)[:, None]
-        step += _DAMPING * np.median(np.abs(strengths)) * filters
+        step += _DAMPING * np.sort(np.abs(strengths))[rank // 4] * filters
         moved = _orthogonalise(step)
         cosines, filters = np.vecdot(moved, filters), moved
         mix = gaps / _VARIANCES
         evidence = np.vecdot(gaps.T, mix.T) * rows.worth  # in squared standard errors
         mix[0, gaps[0] > 0] *= _TRUST_IN_LIGHT_TAILS
         mix[1] *= _TRUST_IN_SKEW
-        if index and np.average(1 - cosines**2, weights=evidence**0.5 + 1) < _SETTLED:
-            # A search in n dimensions finds about 2√n standard errors in noise. One
-            # source may be Gaussian, since the others leave it no freedom.
-            return filters, bool(np.sum(evidence < 4 * (rank**0.5 + 2) ** 2) < 2)
+        # A search in n dimensions finds about 2√n standard errors in noise.
+        n_clear = np.count_nonzero(evidence > 4 * (rank**0.5 + 2) ** 2)
+        turn = 1 - cosines @ cosines / rank
+        if index and turn < _SETTLED + _SETTLED_A_SOURCE * n_clear:
+            # One source may be Gaussian, since the others leave it no freedom.
+            return filters, bool(n_clear >= rank - 1)
     return filters, False

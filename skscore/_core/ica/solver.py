@@ -9,7 +9,7 @@ import numpy as np
 from skscore._core.data.rows import Rows, Sampler
 from skscore._core.experts.densities import Adaptive
 from skscore._core.experts.product import Experts
-from skscore._core.ica.losses import Goal, Loss
+from skscore._core.ica.losses import Goal, Loss, excess_correlation
 from skscore._core.ica.shapes import FULL, SIMPLE, Shapes
 from skscore._core.ica.start import separate_roughly, smallest_sample
 from skscore._core.optimize.solvers import Annealer, Progress, new_memory
@@ -58,11 +58,14 @@ class _Search:
         # Approach by likelihood. Simple shapes come first, as they hide no mixture.
         steps = [(size, SIMPLE) for size in sizes[:1]]
         for size, degree in steps + [(size, FULL) for size in sizes[1:-1]]:
-            iterates = self.run(self.sampler.draw(size), experts, _LIKELIHOOD, degree)
-            for progress in islice(iterates, _PATIENCE):
+            sample = self.sampler.draw(size)
+            for progress in islice(
+                self.run(sample, experts, _LIKELIHOOD, degree), _PATIENCE
+            ):
                 yield progress._replace(converged=False)
             experts = progress.point
-            if self.learnt and not progress.converged and size < len(self.rows):
+            # Sources that depend on each other give a flat loss, with shallow minima.
+            if self.learnt and excess_correlation(experts, sample)[1]:
                 experts = self.anneal(experts)
                 break
         # Finish on all rows. Where J has no sound minimum, the likelihood does.
@@ -107,6 +110,8 @@ class _Search:
         """Cross a flat loss by steps on random batches, and keep only a gain."""
         rank, size = self.sampler.rank, smallest_sample(0)
         n_steps = min(_EPOCHS * len(self.rows), _ROWS_A_SOURCE * rank) // size
+        if len(self.rows) < 4 * size:
+            return start
         batches = self.rows.near().batches(size, np.random.default_rng(0))
         annealer, experts, losses = Annealer(), start, []
         for paces in np.array_split(np.linspace(1, 0, n_steps, endpoint=False), 4):

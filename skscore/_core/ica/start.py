@@ -57,7 +57,7 @@ class Start:
             sample, root = self.sampler.draw(size), np.eye(len(directions))
             if sample is not rows:
                 # Left too frequent, a rare source's rows are the easier to find.
-                sample, _, root = rewhiten(replace(sample, weights=None))
+                sample, _, root = rewhiten(Rows(sample.data, "float64"))
             found, clear = rotate(sample.cached(), directions @ np.linalg.inv(root))
             directions = unit_rows(found @ root)
             if clear:
