@@ -1,6 +1,5 @@
 """Complete independent component analysis, section 3.2 of the paper."""
 
-from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -11,13 +10,12 @@ from skscore._core.data.rows import Rows
 from skscore._core.experts.product import Experts
 from skscore._core.experts.quadrature import draw_sources, log_normalisers
 from skscore._core.ica.losses import Goal
-from skscore._core.ica.solver import solve_complete
-from skscore._core.optimize.solvers import Progress
+from skscore._core.ica.solver import CompleteSolver
 from skscore._framework.fitting import Attributes
 from skscore._framework.linear import limit_to_rank
 from skscore._framework.saving import public
 from skscore._framework.validation import RandomState, check_choice, make_generator
-from skscore._ica_base import BaseICA, Coordinates
+from skscore._ica_base import BaseICA, Coordinates, Solution
 from skscore.densities import Adaptive, Density, LogCosh, Logistic, StudentT
 
 
@@ -142,7 +140,7 @@ class ScoreMatchingICA(BaseICA):
 
     def _solve(
         self, rows: Rows, coordinates: Coordinates, n_components: int
-    ) -> Iterator[Progress[Experts]]:
+    ) -> Solution:
         scales = ones = np.ones(n_components)
         if self._is_warm():
             filters = self._last_filters(coordinates, n_components)
@@ -159,7 +157,8 @@ class ScoreMatchingICA(BaseICA):
         variances = coordinates.white.variances[:n_components]
         stretch = None if self.whiten else np.diag(variances**-0.5)
         goal = Goal(self.objective == "score_matching", stretch, self.tol)
-        return solve_complete(rows, start, goal, warm=self._is_warm())
+        solver = CompleteSolver(rows, start, warm=self._is_warm())
+        return solver.stages(goal), solver.describe
 
     def _weights(self) -> Floats:
         return np.ones(len(self.scales_))

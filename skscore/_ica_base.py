@@ -1,10 +1,9 @@
 """What the complete and the overcomplete ICA share."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
 from math import log, pi
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -49,6 +48,8 @@ from skscore.densities import Adaptive, Density, WidthMixture
 
 # Gradients summed in float32 are too coarse for a tolerance below this.
 _FLOAT32_TOL = 1e-5
+
+Solution = tuple[Iterator[Progress[Experts]], Callable[[Experts], Experts]]
 
 
 @dataclass(frozen=True)
@@ -133,8 +134,8 @@ class BaseICA(DensityModel):
     @abstractmethod
     def _solve(
         self, rows: Rows, coordinates: Coordinates, n_components: int
-    ) -> Iterator[Progress[Experts]]:
-        """Yield the solver's iterates."""
+    ) -> Solution:
+        """Return the solver's iterates, and what makes the model of one."""
 
     @abstractmethod
     def _weights(self) -> Floats:
@@ -174,8 +175,11 @@ class BaseICA(DensityModel):
                 check_variance(white.rank)
                 n_components, coordinates = self._coordinates(white)
                 rows = coordinates.rows(data, self._pass_dtype())
-                solver = self._solve(rows, coordinates, n_components)
-                attributes = partial(self._attributes, coordinates, moments.eps)
+                solver, finish = self._solve(rows, coordinates, n_components)
+
+                def attributes(point: Experts) -> Attributes:
+                    return self._attributes(coordinates, moments.eps, finish(point))
+
                 store(self, run_solver(self, context, solver, attributes, X, y))
         return self
 

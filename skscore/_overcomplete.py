@@ -1,6 +1,5 @@
 """Overcomplete independent component analysis, section 3.3 of the paper."""
 
-from collections.abc import Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +12,6 @@ from skscore._core.data.threads import cores
 from skscore._core.experts.product import Experts
 from skscore._core.experts.sampling import draw, log_normaliser
 from skscore._core.linear.whitening import whiten
-from skscore._core.optimize.solvers import Progress
 from skscore._core.overcomplete.frame import learns_widths
 from skscore._core.overcomplete.solver import (
     continue_stream,
@@ -26,7 +24,7 @@ from skscore._framework.fitting import Attributes, fit_method, fit_task, store
 from skscore._framework.linear import update_moments
 from skscore._framework.saving import public
 from skscore._framework.validation import RandomState, make_generator
-from skscore._ica_base import BaseICA, Coordinates
+from skscore._ica_base import BaseICA, Coordinates, Solution
 from skscore.densities import Density, LogCosh, Logistic, StudentT, WidthMixture
 
 # A step on fewer rows would be mostly noise.
@@ -243,15 +241,16 @@ class OvercompleteICA(BaseICA):
 
     def _solve(
         self, rows: Rows, coordinates: Coordinates, n_components: int
-    ) -> Iterator[Progress[Experts]]:
+    ) -> Solution:
         rows = rows.cached()
         self.__dict__.pop("_waiting", None)
         if self._is_warm():
             start = self._fitted_experts(self._last_filters(coordinates, n_components))
-            return solve_overcomplete(rows, start, self.tol, None)
-        rng = make_generator(self.random_state)
-        start = self._start(rows, coordinates, n_components, rng)
-        return solve_overcomplete(rows, start, self.tol, rng)
+            rng = None
+        else:
+            rng = make_generator(self.random_state)
+            start = self._start(rows, coordinates, n_components, rng)
+        return solve_overcomplete(rows, start, self.tol, rng), lambda experts: experts
 
     def _weights(self) -> Floats:
         return self.weights_

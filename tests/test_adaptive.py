@@ -83,16 +83,20 @@ def test_beats_fastica_where_shape_matters(model, kind, mixing, rng):
 
 
 @each(COMPLETE)
-def test_nearly_discrete_data_gives_a_sane_density(model):
+@pytest.mark.parametrize("seed", range(3))
+def test_nearly_discrete_data_gives_distinct_sources_and_a_sane_density(model, seed):
     X = load_digits().data
+    sources = model.set_params(random_state=seed).fit_transform(X)
+    assert model.converged_
+    assert np.abs(np.triu(np.corrcoef(sources.T), 1)).max() < 0.9
     gaussian = ScoreMatchingGaussian().fit(X).score_samples(X).mean()
-    assert model.set_params(n_components=20).fit(X).converged_
     assert model.score_samples(X).mean() > gaussian - 5
 
 
 @each(COMPLETE)
-def test_a_short_sample_gives_draws_of_its_own_spread(model, rng):
-    model.fit(rng.laplace(size=(100, 10)))
+@pytest.mark.parametrize("seed", range(8))
+def test_a_short_sample_gives_draws_of_its_own_spread(model, seed):
+    model.fit(np.random.default_rng(seed).laplace(size=(100, 10)))
     assert_allclose(model.transform(model.sample(3000, 0)).std(axis=0), 1, atol=0.5)
 
 

@@ -52,10 +52,16 @@ def test_grid_search_finds_the_number_of_sources(step, seed):
     assert search.best_estimator_[-1].n_components_ in (4, 5)
 
 
-def test_one_grid_ranks_the_three_models():
+@pytest.mark.parametrize(
+    ("names", "ranks"),
+    [(["grass", "gravel"], [1, 2, 3]), (["camera", "moon"], [2, 1, 3])],
+    ids=["textures", "flat areas"],
+)
+def test_one_grid_ranks_the_three_models(names, ranks):
+    """Flat areas favour complete ICA, which alone of these learns its widths."""
     cuts = [
         extract_patches_2d(image, (5, 5), max_patches=25_000, random_state=0)
-        for image in (data.grass(), data.gravel())
+        for image in (getattr(data, name)() for name in names)
     ]
     patches = np.stack(cuts, axis=1).reshape(-1, 25)
     models = [
@@ -64,8 +70,10 @@ def test_one_grid_ranks_the_three_models():
         ScoreMatchingGaussian(),
     ]
     steps = Pipeline([("dc", DCRemover()), ("white", Whitener()), ("model", models[0])])
-    search = GridSearchCV(steps, {"model": models}, cv=2, refit=False).fit(patches)
-    assert list(search.cv_results_["rank_test_score"]) == [1, 2, 3]
+    grid = {"model": [*models, ScoreMatchingICA(random_state=0)]}
+    results = GridSearchCV(steps, grid, cv=2, refit=False).fit(patches).cv_results_
+    # Learnt densities beat all three.
+    assert list(results["rank_test_score"] - 1) == [*ranks, 0]
 
 
 @each(ALL)

@@ -14,7 +14,6 @@ from skscore._core.data.rows import Rows
 from skscore._core.experts.objective import likelihood, score_matching
 from skscore._core.experts.product import Experts
 from skscore._core.ica.curvature import likelihood_blocks, matching_blocks
-from skscore._core.ica.shapes import Shapes
 from skscore._core.optimize.solvers import Evaluation, Memory, lbfgs
 
 # J has no minimum in a free scale once enough rows lie on a filter's zero plane.
@@ -55,30 +54,30 @@ def excess_correlation(experts: Experts, rows: Rows) -> tuple[Floats, float]:
 
 
 class Loss:
-    """A loss near `start`, whose density is fixed or was learnt from `shapes`."""
+    """A loss near `start`, whose density is fixed, or learnt with this sharpness."""
 
     def __init__(
-        self, rows: Rows, some: Rows, goal: Goal, start: Experts, shapes: Shapes | None
+        self,
+        rows: Rows,
+        some: Rows,
+        goal: Goal,
+        start: Experts,
+        sharpness: Floats | None,
     ) -> None:
-        rank, self.learnt = len(start.scales), shapes is not None
+        rank, self.learnt = len(start.scales), sharpness is not None
         self.rows, self.start, self.matching = rows, start, goal.matching
-        self.shown, self.sharpness = start.density, np.zeros(rank)
-        self.stretch, self.bounds = np.eye(rank), (0.0, np.inf)
-        if shapes is None:
+        self.sharpness = np.zeros(rank) if sharpness is None else sharpness
+        # In the sources' own coordinates, J is free of the whitening's noise.
+        self.stretch, self.bounds = np.linalg.inv(start.filters), (0.0, np.inf)
+        if not self.learnt:
             low, high = _SCALE_RANGE  # a short sample always has such a plane
+            self.stretch = np.eye(rank)
             self.bounds = low, min(max(len(rows) / rank / 2, 2), high)
-        else:
-            self.sharpness = shapes.sharpness
-            # In the sources' own coordinates, J is free of the whitening's noise.
-            self.stretch = np.linalg.inv(start.filters)
         if goal.stretch is not None:
             self.stretch = goal.stretch
         excess = np.clip(self.sharpness, *_PENALISED_RANGE) - _PENALISED_RANGE[0]
-        self.stiffness = np.minimum.outer(excess, excess) / 2
+        self.stiffness = np.minimum.outer(excess, excess)
         share = excess_correlation(start, rows)[1]
-        if shapes is not None:
-            # Where the model is wrong, weak detail does not carry over to new rows.
-            self.shown = shapes.experts(smoothing=share, to_unmix=False).density
         self.metric = likelihood_blocks(some, start, self.stiffness * share)
         self.blocks = self.metric
         if self.matching:

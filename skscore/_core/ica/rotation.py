@@ -82,7 +82,9 @@ def rotate(rows: Rows, filters: Floats) -> tuple[Floats, bool]:
         mix[1] *= _TRUST_IN_SKEW
         # A search in n dimensions finds about 2√n standard errors in noise.
         n_clear = np.count_nonzero(evidence > 4 * (rank**0.5 + 2) ** 2)
-        turn = 1 - cosines @ cosines / rank
+        # A sparse source's steps fall short, as φ is flat on the rows that move it.
+        shortfall = np.maximum(np.abs(gaps[0]) / (sums[2] + _SETTLED), 1)
+        turn = (1 - cosines**2) @ shortfall**2 / rank
         if index and turn < _SETTLED + _SETTLED_A_SOURCE * n_clear:
             # One source may be Gaussian, since the others leave it no freedom.
             return filters, bool(n_clear >= rank - 1)

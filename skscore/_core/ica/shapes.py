@@ -28,8 +28,8 @@ from skscore._core.experts.product import Experts
 SIMPLE, FULL = 2, 7
 # The terms t, 1 and u, which make a shape with one peak and no ripples.
 _PLAIN = 3
-# The least half-width of a unit source. A finer shape would model what leaks into a
-# sparse source from the others, and so hold on to it.
+# The least half-width of a unit source while unmixing. A finer shape would model
+# what leaks into a sparse source from the others, and so hold on to it.
 _NARROWEST = {SIMPLE: 0.5, FULL: 0.25}
 # Penalties on the variance of g′. The least keeps ties from making spikes. Near a
 # Gaussian, one of order 1 undoes the stress that J's gradient lays on fine detail.
@@ -71,13 +71,21 @@ def _bound_tails(normals: Floats, shares: Floats, fall: Floats) -> Floats:
 class Shapes:
     """What `rows` show of the sources' densities; a `few` of them give the deciles."""
 
-    def __init__(self, rows: Rows, few: Rows, directions: Floats, degree: int) -> None:
+    def __init__(
+        self, rows: Rows, few: Rows, directions: Floats, degree: int, *, to_unmix: bool
+    ) -> None:
         ranked = np.sort(to_numpy(project(few.data, directions)).T, axis=1)
         low, high = ranked[:, [len(few) // 10, -1 - len(few) // 10]].T.astype(float)
-        scales = 1 / np.maximum((high - low) / 2, _NARROWEST[degree])
+        narrowest = _NARROWEST[degree]
+        if not to_unmix:
+            # Ties leave no gap between the deciles, and a filter can make few rows tie.
+            deviations = np.abs(ranked - ranked[:, [len(few) // 2]]).mean(axis=1)
+            least = np.clip((4 * len(ranked) / len(few)) ** 2, _RIDGE**0.5, narrowest)
+            narrowest = np.maximum(deviations / 4, least)
+        scales = 1 / np.maximum((high - low) / 2, narrowest)
         filters, location = scales[:, None] * directions, scales * (low + high) / 2
         self._directions, self._scales, self._location = directions, scales, location
-        self._sparse = (high - low) / 2 < _NARROWEST[FULL]
+        self._sparse = to_unmix & ((high - low) / 2 < _NARROWEST[FULL])
 
         def kernel(block: Array, weight: Array = None) -> list[Array]:
             t = project(block, filters) - like(location, block)
@@ -119,7 +127,7 @@ class Shapes:
         fine *= 1 - 2 * noise / np.maximum(fine**2 + 1e-30, 2 * noise)
         return basis, shares
 
-    def experts(self, smoothing: float, *, to_unmix: bool) -> Experts:
+    def experts(self, smoothing: float) -> Experts:
         """Return the shapes; with `smoothing` up to 1, weak ones lose their detail."""
         basis, shares = self._sharp
         if smoothing:
@@ -128,9 +136,8 @@ class Shapes:
             extra = 2 * _LEAST_SMOOTHING + _WEAK_SMOOTHING / strength**3
             basis, shares = self._solve(_LEAST_SMOOTHING + smoothing * extra)
         shares = shares.copy()
-        if to_unmix:
-            # Flat tails would let a sparse source ignore the few rows that define it.
-            shares[self._sparse, _PLAIN:] = 0
+        # Flat tails would let a sparse source ignore the few rows that define it.
+        shares[self._sparse, _PLAIN:] = 0
         shares /= np.maximum(np.vecdot(shares, shares) / self._limit, 1)[:, None]
         # Tails may fall slowly only where the variance shows that they do.
         fall = np.clip(0.7 / (self._variance + _RIDGE), 0.1, 1)

@@ -1,4 +1,4 @@
-"""Fit complete ICA: `separate_roughly`, then the stages that `_Search.stages` lists."""
+"""Fit complete ICA: `separate_roughly`, then the stages that `CompleteSolver` lists."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -23,38 +23,31 @@ _PATIENCE = 10
 _STALE = 0.15
 # Steps on batches settle in so many passes, or by so many rows a source.
 _EPOCHS, _ROWS_A_SOURCE = 8, 8000
+# Shapes have more detail than a direction has, and need so many times the rows.
+_MANY = 4
 _LIKELIHOOD = Goal(matching=False, stretch=None, tol=None)
 
 
-def solve_complete(
-    rows: Rows, experts: Experts, goal: Goal, *, warm: bool
-) -> Iterator[Progress[Experts]]:
-    """Yield the iterates from `experts`, which are a finished fit if `warm`."""
-    learnt = isinstance(experts.density, Adaptive)
-    start = separate_roughly(rows, experts.directions, weigh=learnt, turn=not warm)
-    if goal.stretch is not None:
-        goal = replace(goal, stretch=start.root @ goal.stretch)
-    experts = replace(experts, directions=start.directions)
-    for progress in _Search(start.sampler, learnt).stages(experts, start.sizes, goal):
-        yield progress._replace(point=start.restore(progress.point))
+class CompleteSolver:
+    """A fit from `experts`, which are an earlier fit's if `warm`."""
 
-
-class _Search:
-    """The rows, and subsamples for what needs less precision than the gradient."""
-
-    def __init__(self, sampler: Sampler, learnt: bool) -> None:
-        self.sampler, self.rows, self.learnt = sampler, sampler.rows, learnt
-        size = smallest_sample(sampler.rank)
-        self.few = self.rows.subsample(size)  # for quantiles
-        self.some = sampler.draw(size)  # for curvature
-        self.many = sampler.draw(4 * size)  # for shapes
-        length = min(len(self.rows) * sampler.rank / _LONG, 1)
+    def __init__(self, rows: Rows, experts: Experts, *, warm: bool) -> None:
+        self.learnt = isinstance(experts.density, Adaptive)
+        self.start, self.outliers = separate_roughly(
+            rows, experts.directions, weigh=self.learnt, turn=not warm
+        )
+        self.first = replace(experts, directions=self.start.directions)
+        self.sampler, self.rows = self.start.sampler, self.start.sampler.rows
+        self.size = smallest_sample(self.sampler.rank)
+        self.few = self.rows.subsample(self.size)  # for quantiles
+        self.some = self.sampler.draw(self.size)  # for curvature
+        self.many = self.sampler.draw(_MANY * self.size)  # for shapes
+        length = min(len(self.rows) * self.sampler.rank / _LONG, 1)
         self.enough = max(_FINE, _COARSE * length)
 
-    def stages(
-        self, experts: Experts, sizes: tuple[int, ...], goal: Goal
-    ) -> Iterator[Progress[Experts]]:
+    def stages(self, goal: Goal) -> Iterator[Progress[Experts]]:
         """Yield the iterates of each stage in turn, until one converges."""
+        experts, sizes = self.first, self.start.sizes
         # Approach by likelihood. Simple shapes come first, as they hide no mixture.
         steps = [(size, SIMPLE) for size in sizes[:1]]
         for size, degree in steps + [(size, FULL) for size in sizes[1:-1]]:
@@ -68,19 +61,38 @@ class _Search:
             if self.learnt and excess_correlation(experts, sample)[1]:
                 experts = self.anneal(experts)
                 break
+        if goal.stretch is not None:
+            goal = replace(goal, stretch=self.start.root @ goal.stretch)
         # Finish on all rows. Where J has no sound minimum, the likelihood does.
         yield from self.run(self.rows, experts, goal, FULL)
         if goal.matching and self.learnt:
             yield from self.run(self.rows, experts, replace(goal, matching=False), FULL)
 
+    def describe(self, experts: Experts) -> Experts:
+        """Return an iterate for the rows as given, with the density of their sources.
+
+        Unlike the shapes that unmix, this takes in silence and the narrowest peaks.
+        """
+        if not self.learnt:
+            return experts
+        many, few, directions = self.many, self.few, experts.directions
+        if self.rows is not self.start.plain:
+            rows = replace(self.start.plain, weights=(~self.outliers).astype("f4"))
+            many, few = Sampler(rows).draw(_MANY * self.size), rows.subsample(self.size)
+            directions = directions @ self.start.root
+        # Where the model is wrong, weak detail does not carry over to new rows.
+        smoothing = excess_correlation(experts, self.rows)[1]
+        return Shapes(many, few, directions, FULL, to_unmix=False).experts(smoothing)
+
     def loss(self, rows: Rows, experts: Experts, goal: Goal, degree: int) -> Loss:
         """Return the loss near `experts`, under shapes that are learnt there."""
-        shapes = None
-        if self.learnt:
-            sample = min(rows, self.many, key=len)
-            shapes = Shapes(sample, self.few, experts.directions, degree)
-            experts = shapes.experts(smoothing=goal.matching, to_unmix=True)
-        return Loss(rows, self.some, goal, experts, shapes)
+        if not self.learnt:
+            return Loss(rows, self.some, goal, experts, None)
+        sample = min(rows, self.many, key=len)
+        shapes = Shapes(sample, self.few, experts.directions, degree, to_unmix=True)
+        return Loss(
+            rows, self.some, goal, shapes.experts(goal.matching), shapes.sharpness
+        )
 
     def run(
         self, rows: Rows, experts: Experts, goal: Goal, degree: int
@@ -98,7 +110,7 @@ class _Search:
                 ripe = norm <= max(enough, tol) or index >= _PATIENCE
                 stale = ripe and n_round < _PATIENCE and loss.blur(experts) > _STALE
                 done = norm <= tol and not stale
-                yield Progress(replace(experts, density=loss.shown), value, norm, done)
+                yield Progress(experts, value, norm, done)
                 if done:
                     return
                 if stale:

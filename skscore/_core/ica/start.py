@@ -7,16 +7,12 @@ import numpy as np
 
 from skscore._core.data.arrays import Floats, unit_rows
 from skscore._core.data.rows import Rows, Sampler
-from skscore._core.experts.densities import Adaptive
-from skscore._core.experts.product import Experts
 from skscore._core.ica.rotation import rotate
 from skscore._core.ica.weights import Mask, find_outliers, find_silence, find_tails
 from skscore._core.linear.whitening import rewhiten
 
 # A direction whose deviation falls by more than this holds only float32 rounding.
 _EMPTIED = 3e5
-# Outliers hide smaller ones, but each search that finds any uncovers far more.
-_MOST_SEARCHES = 8
 
 
 def smallest_sample(rank: int) -> int:
@@ -26,12 +22,11 @@ def smallest_sample(rank: int) -> int:
 
 @dataclass(frozen=True)
 class Start:
-    """Filters for ``root @ (z - origin)``, which is white without the dropped rows."""
+    """Filters for ``root @ z``, which is centred and white without the dropped rows."""
 
     plain: Rows  # z
     dropped: Mask
     sampler: Sampler
-    origin: Floats
     root: Floats
     directions: Floats
     sizes: tuple[int, ...] = ()  # of the sample that was turned, and the larger ones
@@ -40,14 +35,12 @@ class Start:
         """Give these rows no weight, unless they alone span some direction."""
         if np.array_equal(dropped, self.dropped):
             return self
-        rows, origin, root = rewhiten(
-            replace(self.plain, weights=(~dropped).astype("f4"))
-        )
+        rows, root = rewhiten(replace(self.plain, weights=(~dropped).astype("f4")))
         if np.linalg.norm(root, 2) > _EMPTIED:
             return self
         directions = unit_rows(self.directions @ self.root @ np.linalg.inv(root))
         sampler = Sampler(rows.cached())
-        return type(self)(self.plain, dropped, sampler, origin, root, directions)
+        return type(self)(self.plain, dropped, sampler, root, directions)
 
     def turned(self) -> Self:
         """Rotate on growing subsamples, until one shows the sources clearly."""
@@ -57,39 +50,27 @@ class Start:
             sample, root = self.sampler.draw(size), np.eye(len(directions))
             if sample is not rows:
                 # Left too frequent, a rare source's rows are the easier to find.
-                sample, _, root = rewhiten(Rows(sample.data, "float64"))
+                sample, root = rewhiten(Rows(sample.data, "float64"))
             found, clear = rotate(sample.cached(), directions @ np.linalg.inv(root))
             directions = unit_rows(found @ root)
             if clear:
                 break
         return replace(self, directions=directions, sizes=sizes[sizes.index(size) :])
 
-    def restore(self, experts: Experts) -> Experts:
-        """Return the same experts, for z."""
-        if self.sampler.rows is self.plain:
-            return experts
-        assert isinstance(experts.density, Adaptive)
-        filters, density = experts.filters @ self.root, Adaptive()
-        density.coefficients_ = experts.density.coefficients_
-        density.location_ = experts.density.location_ + filters @ self.origin
-        scales = np.linalg.norm(filters, axis=1)
-        return Experts(unit_rows(filters), scales, experts.weights, density)
-
 
 def separate_roughly(
     rows: Rows, directions: Floats, *, weigh: bool, turn: bool
-) -> Start:
-    """If `weigh`, drop outliers and silence. If `turn`, rotate the `directions`."""
+) -> tuple[Start, Mask]:
+    """Drop outliers and silence if `weigh`, and `turn`; also return the outliers."""
     rank, rows, none = len(directions), rows.cached(), np.zeros(len(rows), dtype=bool)
-    start = Start(rows, none, Sampler(rows), np.zeros(rank), np.eye(rank), directions)
-    for _ in range(_MOST_SEARCHES * weigh):
-        last, start = start, start.without(start.dropped | find_outliers(start.sampler))
-        if start is last:
-            break
-    outliers = start.dropped
+    start = Start(rows, none, Sampler(rows), np.eye(rank), directions)
+    outliers = silent = none
     if weigh:
-        start = start.without(outliers | find_silence(start.sampler))
+        start = start.without(find_outliers(start.sampler))
+        outliers, silent = start.dropped, find_silence(start.sampler)
+        start = start.without(outliers | silent)
     start = start.turned() if turn else start
     tails = find_tails(start.sampler.rows, outliers, start.directions)
     last, start = start, start.without(start.dropped & ~tails)
-    return start.turned() if turn and start is not last else start
+    start = start.turned() if turn and start is not last else start
+    return start, start.dropped & ~silent

@@ -30,8 +30,6 @@ def find_outliers(sampler: Sampler) -> Mask:
     """Return the far rows that have no more others along their line than by chance."""
     rows, lengths, rank = sampler.rows, sampler.lengths, sampler.rank
     far = lengths > _FAR * sampler.loud
-    if rows.weights is not None:
-        far &= rows.weights > 0
     suspects = np.flatnonzero(far)
     if not len(suspects):
         return far

@@ -88,14 +88,11 @@ def affine_map(mean: Floats, filters: Floats, dtype: str) -> Callable[[Array], A
     return kernel
 
 
-def rewhiten(rows: Rows) -> tuple[Rows, Floats, Floats]:
-    """Make nearly white rows white under their weights, as ``root @ (z - mean)``.
-
-    Return them, the mean and the root.
-    """
+def rewhiten(rows: Rows) -> tuple[Rows, Floats]:
+    """Return the rows centred and white under their weights, and the matrix used."""
     mean, second = rows.mean(partial(moment_sums, origin=np.zeros(1)))
     root = inverse_root(second - np.outer(mean, mean))
-    return rows.then(affine_map(mean, root, rows.dtype)), mean, root
+    return rows.then(affine_map(mean, root, rows.dtype)), root
 
 
 def _floor(values: Floats) -> float:

@@ -1,0 +1,44 @@
+"""A slice of the benchmarks' awkward mixtures, against their known answers."""
+
+import pytest
+
+from benchmarks.problems import draw_problem
+from tests.cases import COMPLETE, each
+
+# Each problem's seed, the error allowed, and what the solver needs to reach it.
+PROBLEMS = [
+    (29, 0.01, "dropping silence"),
+    (281, 0.04, "finding silence under noise"),
+    (351, 0.005, "keeping the silence of sparse sources"),
+    (516, 0.03, "no silence without a gap"),
+    (610, 0.03, "no silence among equal clusters"),
+    (598, 0.01, "dropping outliers"),
+    (334, 0.02, "sparing rows in line"),
+    (524, 0.012, "taking tails back"),
+    (73, 0.002, "sampling long rows"),
+    (580, 0.01, "turning again after that"),
+    (233, 0.03, "trust in light tails"),
+    (17, 0.03, "turning on more rows"),
+    (234, 0.015, "simple shapes first"),
+    (315, 0.009, "plain shapes for sparse sources"),
+    (769, 0.025, "leaving J where it is unsound"),
+    (582, 0.03, "learning stale shapes again"),
+]
+
+
+@each(COMPLETE)
+@pytest.mark.parametrize(
+    ("seed", "limit"), [pytest.param(*case, id=need) for *case, need in PROBLEMS]
+)
+def test_an_awkward_mixture_separates(model, seed, limit):
+    problem = draw_problem(seed)
+    model.set_params(n_components=problem.mixing.shape[1]).fit(problem.X)
+    assert problem.error(model.components_) < limit
+
+
+@each(COMPLETE)
+def test_spatial_maps(model):
+    problem = draw_problem(34)
+    model.set_params(n_components=20).fit(problem.X)
+    assert problem.traits == ["spatial maps"]
+    assert problem.error(model.components_) < 0.016
