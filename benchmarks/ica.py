@@ -42,13 +42,13 @@ OURS = [partial(ours, objective=objective) for objective in OBJECTIVES]
 PEERS = [fastica, run_picard, partial(run_picard, ortho=False, extended=True)]
 
 
-def unmix_all(sources, rng, peers=PEERS):
+def unmix_all(sources, rng):
     """Mix the sources; return each method's unmixing matrix, and the mixing."""
     mixing = rng.normal(size=(sources.shape[1],) * 2)
     X = sources @ mixing.T
     found = [method(X, len(mixing)) for method in OURS]
     with warnings.catch_warnings(action="ignore"):
-        return found + [method(X, len(mixing)) for method in peers], mixing
+        return found + [method(X, len(mixing)) for method in PEERS], mixing
 
 
 def accuracy(real):
@@ -90,30 +90,9 @@ def accuracy(real):
         row(objective, peer, *means, f"{gains[worst]:.2f} ({worst[0]}, {worst[1]})")
 
 
-def reliability(real):
-    """A fit fails if some source leaks into another at half its strength."""
-    failures, singular = [], np.zeros(4, dtype=int)
-    for seed in range(200):
-        rng = np.random.default_rng(seed)
-        size = round(2 ** rng.uniform(1, 6))
-        sources = draw_sources("mixed", max(3000, 300 * size), size, rng)
-        found, mixing = unmix_all(sources, rng, PEERS[:2])
-        products = np.sort(np.abs(np.array(found) @ mixing), axis=2)
-        failures.append(np.max(products[..., -2] / products[..., -1], axis=1) > 0.5)
-        singular += np.linalg.cond(np.array(found) @ mixing) > 1e4
-    failures = np.array(failures)
-    alone = failures & ~failures[:, 2:].all(axis=1, keepdims=True)
-    row = table(
-        "200 problems of mixed kinds", "count", *OBJECTIVES, "FastICA", "Picard"
-    )
-    row("failures", *failures.sum(axis=0))
-    row("failures where FastICA or Picard succeeds", *alone.sum(axis=0))
-    row("singular", *singular)
-
-
 def recordings(real):
     """Yield the name, data and rank of each real data set."""
-    for name in ["eeg_eeglab", "ecg_foetal_daisy"]:
+    for name in ["eeg_eeglab", "eeg_motor", "ecg_foetal_daisy"]:
         if loaded := real.load(name):
             yield name, loaded["X"], loaded["X"].shape[1]
     patches = cut_patches(real.images(), 8, 50_000)
@@ -161,7 +140,8 @@ def information(real):
 
 
 def synthetic():
-    for shape in [(2000, 4), (20_000, 16), (200_000, 8), (10**6, 64), (200_000, 256)]:
+    long = [(60_000, 24), (200_000, 8), (150_000, 48), (10**6, 64), (200_000, 256)]
+    for shape in [(2000, 4), (5000, 10), *long]:
         yield f"{shape[0]}×{shape[1]} Laplace", laplace_mixture(*shape), shape[1]
     rng = np.random.default_rng(0)
     sources = draw_sources("mixed", 50_000, 32, rng)
@@ -216,4 +196,4 @@ def memory(real):
             row(dtype, objective, peak / (8 * X.size), other / own)
 
 
-PARTS = [accuracy, reliability, information, speed, memory]
+PARTS = [accuracy, information, speed, memory]

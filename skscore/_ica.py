@@ -37,7 +37,8 @@ class ScoreMatchingICA(BaseICA):
         which cannot separate light-tailed sources. See :mod:`skscore.densities`.
     objective : {"score_matching", "likelihood"}, default="score_matching"
         What the unmixing matrix optimises. Learnt densities always come from
-        score matching.
+        score matching. With them, outliers and silence are left out, and the
+        likelihood takes over where score matching has no sound minimum.
     whiten : bool, default=True
         Whether score matching is done on whitened data, which makes the fit
         independent of units. False minimises the paper's objective in the
@@ -46,7 +47,7 @@ class ScoreMatchingICA(BaseICA):
         The most iterations to take.
     tol : float, default=None
         The fit stops when the root mean square of the preconditioned gradient
-        is no larger. None takes a small share of its sampling error.
+        on all rows is no larger. None takes a share of its sampling error.
     w_init : array-like of shape (n_components, n_features), default=None
         Filters to start from, in the coordinates of `components_`.
     warm_start : bool, default=False
@@ -76,7 +77,8 @@ class ScoreMatchingICA(BaseICA):
     converged_ : bool
         Whether the gradient fell below the tolerance.
     loss_curve_ : ndarray of shape (n_iter_,)
-        The loss at each iteration. On long data, early ones use a subsample.
+        The loss at each iteration. Early ones are minus the log-likelihood, less a
+        constant, and on long data use a subsample.
     n_features_in_ : int
         The number of features seen in `fit`.
     feature_names_in_ : ndarray of shape (n_features,)

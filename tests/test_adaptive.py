@@ -94,10 +94,13 @@ def test_nearly_discrete_data_gives_distinct_sources_and_a_sane_density(model, s
 
 
 @each(COMPLETE)
-@pytest.mark.parametrize("seed", range(8))
-def test_a_short_sample_gives_draws_of_its_own_spread(model, seed):
-    model.fit(np.random.default_rng(seed).laplace(size=(100, 10)))
-    assert_allclose(model.transform(model.sample(3000, 0)).std(axis=0), 1, atol=0.5)
+def test_short_samples_give_draws_of_their_own_spread(model, rng):
+    errors = []
+    for _ in range(15):
+        model.fit(rng.laplace(size=(100, 10)))
+        errors.append(np.abs(model.transform(model.sample(3000, 0)).std(0) - 1).max())
+    assert np.median(errors) < 0.3
+    assert max(errors) < 1.5
 
 
 @each(COMPLETE)

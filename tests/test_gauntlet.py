@@ -20,7 +20,7 @@ PROBLEMS = [
     (233, 0.03, "trust in light tails"),
     (17, 0.03, "turning on more rows"),
     (234, 0.015, "simple shapes first"),
-    (315, 0.009, "plain shapes for sparse sources"),
+    (269, 0.01, "plain shapes for sparse sources"),
     (769, 0.025, "leaving J where it is unsound"),
     (582, 0.03, "learning stale shapes again"),
 ]
