@@ -247,6 +247,8 @@ class BaseICA(DensityModel):
         deviations = np.linalg.norm(filters, axis=1)
         filters /= deviations[:, None]
         basis, triangle = np.linalg.qr(filters)
+        # Under a fixed density, J can make two filters equal.
+        triangle += np.finfo(np.float64).eps ** 2 * np.eye(rank)
         inverse = np.linalg.solve(triangle, basis.T)
         mixing = white.mixing[:, :rank] @ inverse
 

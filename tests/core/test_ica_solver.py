@@ -7,11 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.stats import cauchy
 from skimage import data
+from sklearn.datasets import load_wine
 from sklearn.decomposition import FastICA
 from sklearn.feature_extraction.image import extract_patches_2d
 
 from benchmarks.sources import draw_sources
-from skscore import ScoreMatchingICA, Whitener
+from skscore import ScoreMatchingGaussian, ScoreMatchingICA, Whitener
 from skscore._core.data.arrays import unit_rows
 from skscore._core.data.rows import Rows
 from skscore._core.experts.product import Experts
@@ -95,12 +96,12 @@ def test_steps_on_batches_spare_passes_over_dependent_sources():
     assert ScoreMatchingICA(random_state=0).fit(cut.reshape(-1, 36)).n_iter_ < 21
 
 
-def test_steps_on_batches_are_undone_where_they_do_harm(rng):
-    """Near the answer, sharp shapes make the loss too stiff for them."""
-    z = Whitener(method="zca").fit_transform(draw_sources("binary", 10_000, 8, rng))
+def test_steps_on_batches_are_undone_unless_they_gain(rng):
+    """At the answer, their noise can only do harm."""
+    z = draw_sources("binary", 10_000, 8, rng)
     start = Experts(np.eye(8), np.ones(8), np.ones(8), Adaptive())
     solver = CompleteSolver(Rows(z, "float64"), start, warm=True)
-    assert_allclose(solver.anneal(start).directions, np.eye(8), atol=0.02)
+    assert_allclose(solver.anneal(start).directions, np.eye(8), atol=1e-12)
 
 
 def test_the_density_takes_in_silence_and_narrow_peaks(rng):
@@ -111,3 +112,15 @@ def test_the_density_takes_in_silence_and_narrow_peaks(rng):
     X[:3000] *= 0.01
     scores = ScoreMatchingICA(random_state=0).fit(X).score_samples(X)
     assert scores[:3000].min() > np.median(scores[3000:]) + 2
+
+
+@pytest.mark.parametrize("density", ["logistic", "logcosh"])
+def test_a_fixed_density_converges_far_from_its_start(density):
+    model = ScoreMatchingICA(density=density, random_state=0)
+    assert model.fit(load_wine().data).n_iter_ < 100
+
+
+def test_separate_values_get_no_worse_a_density_than_the_gaussian(rng):
+    X = np.eye(6)[rng.integers(6, size=1000)]
+    own = ScoreMatchingICA(random_state=0).fit(X).score_samples(X).mean()
+    assert own > ScoreMatchingGaussian().fit(X).score_samples(X).mean() - 1

@@ -66,6 +66,15 @@ def test_outliers_are_left_out_and_score_lowest(model, kind, size, n_outliers, r
     assert np.argsort(model.score_samples(X))[:n_outliers].max() == n_outliers - 1
 
 
+@pytest.mark.parametrize("gain", [0, 1e-3])
+def test_the_only_loud_rows_are_no_outliers(gain, rng):
+    sources = rng.laplace(size=(20_000, 4))
+    X = mix(sources, rng)
+    X[1000:] = gain * rng.normal(size=(19_000, 4))
+    found = ScoreMatchingICA(random_state=0).fit_transform(X)
+    assert_same_sources(found[:1000], sources[:1000], 0.02)
+
+
 def test_a_trigger_is_no_outlier_among_outliers(rng):
     sources = np.c_[rng.laplace(size=(20_000, 9)), events(rng, 20_000, 1, 20)]
     X = mix(sources, rng)

@@ -16,7 +16,8 @@ from skscore._core.experts.product import Experts
 from skscore._core.ica.curvature import likelihood_blocks, matching_blocks
 from skscore._core.optimize.solvers import Evaluation, Memory, lbfgs
 
-# J has no minimum in a free scale once enough rows lie on a filter's zero plane.
+# J has no minimum in a free scale once enough rows lie on a filter's zero plane, as
+# some always do in a short sample.
 _SCALE_RANGE = (0.25, 50.0)
 # Shapes up to twice as sharp as a Gaussian are little biased by sensor noise. Those
 # beyond a hundred times have too little noise in them to matter.
@@ -38,7 +39,7 @@ class Goal:
 
 @dataclass(frozen=True)
 class _Evaluation(Evaluation):
-    by_likelihood: Floats  # that loss's gradient, whichever is being minimised
+    by_likelihood: Floats  # that loss's gradient, where J is checked against it
 
 
 def excess_correlation(experts: Experts, rows: Rows) -> tuple[Floats, float]:
@@ -66,13 +67,14 @@ class Loss:
     ) -> None:
         rank, self.learnt = len(start.scales), sharpness is not None
         self.rows, self.start, self.matching = rows, start, goal.matching
-        self.sharpness = np.zeros(rank) if sharpness is None else sharpness
-        # In the sources' own coordinates, J is free of the whitening's noise.
-        self.stretch, self.bounds = np.linalg.inv(start.filters), (0.0, np.inf)
-        if not self.learnt:
-            low, high = _SCALE_RANGE  # a short sample always has such a plane
-            self.stretch = np.eye(rank)
-            self.bounds = low, min(max(len(rows) / rank / 2, 2), high)
+        self.sharpness = (
+            np.full(rank, _PENALISED_RANGE[0]) if sharpness is None else sharpness
+        )
+        self.stretch, (low, high) = np.eye(rank), _SCALE_RANGE
+        self.bounds = low, min(max(len(rows) / rank / 2, 2), high)
+        if self.learnt:
+            # In the sources' own coordinates, J is free of the whitening's noise.
+            self.stretch, self.bounds = np.linalg.inv(start.filters), (0.0, np.inf)
         if goal.stretch is not None:
             self.stretch = goal.stretch
         excess = np.clip(self.sharpness, *_PENALISED_RANGE) - _PENALISED_RANGE[0]
@@ -113,8 +115,12 @@ class Loss:
     def evaluate(self, experts: Experts, batch: Rows | None = None) -> _Evaluation:
         cost, by_cost = self._penalty(experts)
         if self.matching:
-            found = score_matching(self.rows, experts, self.stretch, likelihood=True)
-            other = self._relative(experts, found.likelihood + by_cost)
+            found = score_matching(
+                self.rows, experts, self.stretch, likelihood=self.learnt
+            )
+            other = found.likelihood
+            if self.learnt:
+                other = self._relative(experts, other + by_cost)
             return _Evaluation(
                 found.loss, self._relative(experts, found.filters), other
             )
@@ -135,7 +141,8 @@ class Loss:
 
     def blur(self, experts: Experts) -> float:
         """Return the most that a source has taken in, over its peak's variance."""
-        moved = np.square(experts.directions - self.start.directions).sum(axis=1)
+        change = experts.filters - self.start.filters
+        moved = np.vecdot(change, change) / self.start.scales**2
         return float((moved * np.minimum(self.sharpness, _SHARPEST_USEFUL)).max())
 
     def minimise(self, memory: Memory) -> Iterator[tuple[Experts, float, float]]:

@@ -14,6 +14,7 @@ from skscore._core.data.arrays import (
     Array,
     Floats,
     as_float,
+    column_sums,
     like,
     namespace,
     project,
@@ -23,6 +24,7 @@ from skscore._core.data.rows import Rows
 from skscore._core.experts.densities import Adaptive
 from skscore._core.experts.polynomials import LINE, derivative_table, tanh_terms
 from skscore._core.experts.product import Experts
+from skscore._core.experts.quadrature import log_normalisers
 
 # Degrees in u: enough for tails and skew, and enough for edges and modes.
 SIMPLE, FULL = 2, 7
@@ -104,7 +106,8 @@ class Shapes:
 
         slopes, broad_roughness, self._rules = _tables(degree)
         steepness = slopes @ products @ slopes.T
-        self._variance = products[:, 0, 0] - products[:, 0, 1] ** 2
+        self._mean = products[:, 0, 1]
+        self._variance = products[:, 0, 0] - self._mean**2 + _RIDGE
         self._target, self._noise = -products[:, 1] @ slopes.T, steepness / rows.worth
         self._roughness = steepness - self._target[:, :, None] * self._target[:, None]
         self._gram = products[:, :-1, :-1] + _RIDGE * np.eye(degree + 2)
@@ -140,10 +143,33 @@ class Shapes:
         shares[self._sparse, _PLAIN:] = 0
         shares /= np.maximum(np.vecdot(shares, shares) / self._limit, 1)[:, None]
         # Tails may fall slowly only where the variance shows that they do.
-        fall = np.clip(0.7 / (self._variance + _RIDGE), 0.1, 1)
+        fall = np.clip(0.7 / self._variance, 0.1, 1)
         shares = _bound_tails(basis @ self._rules.T, shares, fall)
         density = Adaptive()
         density.location_ = self._location
         density.coefficients_ = (shares[:, None] @ basis)[:, 0]
         density.coefficients_[:, 0] = np.minimum(density.coefficients_[:, 0], 0)
         return Experts(self._directions, self._scales, np.ones(len(shares)), density)
+
+    def describe(self, rows: Rows, smoothing: float) -> Experts:
+        """Return the shapes, or a Gaussian where that makes `rows` the likelier.
+
+        Score matching sees only slopes, and may put mass between separate values.
+        """
+        experts = self.experts(smoothing)
+        density = experts.density
+
+        def kernel(block: Array, weight: Array = None) -> list[Array]:
+            values = density.log_density(project(block, experts.filters))
+            return [column_sums(values, weight)]
+
+        own = rows.mean(kernel)[0] - log_normalisers(density, experts.weights)
+        worse = own < -np.log(2 * np.pi * np.e * self._variance) / 2
+        assert isinstance(density, Adaptive)
+        gaussian = np.zeros_like(density.coefficients_)
+        gaussian[:, 0], gaussian[:, 1] = (
+            -1 / self._variance,
+            self._mean / self._variance,
+        )
+        density.coefficients_[worse] = gaussian[worse]
+        return experts

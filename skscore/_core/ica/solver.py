@@ -25,6 +25,10 @@ _STALE = 0.15
 _EPOCHS, _ROWS_A_SOURCE = 8, 8000
 # Shapes have more detail than a direction has, and need so many times the rows.
 _MANY = 4
+# Shapes are learnt so many times during those steps, each time after a pass or two.
+_RUNS = 4
+# Symmetric steps change the covariance, and are about five times as stiff as turns.
+_SYMMETRIC_SHARE = 0.2
 _LIKELIHOOD = Goal(matching=False, stretch=None, tol=None)
 
 
@@ -52,9 +56,8 @@ class CompleteSolver:
         steps = [(size, SIMPLE) for size in sizes[:1]]
         for size, degree in steps + [(size, FULL) for size in sizes[1:-1]]:
             sample = self.sampler.draw(size)
-            for progress in islice(
-                self.run(sample, experts, _LIKELIHOOD, degree), _PATIENCE
-            ):
+            iterates = self.run(sample, experts, _LIKELIHOOD, degree)
+            for progress in islice(iterates, _PATIENCE):
                 yield progress._replace(converged=False)
             experts = progress.point
             # Sources that depend on each other give a flat loss, with shallow minima.
@@ -82,7 +85,9 @@ class CompleteSolver:
             directions = directions @ self.start.root
         # Where the model is wrong, weak detail does not carry over to new rows.
         smoothing = excess_correlation(experts, self.rows)[1]
-        return Shapes(many, few, directions, FULL, to_unmix=False).experts(smoothing)
+        return Shapes(many, few, directions, FULL, to_unmix=False).describe(
+            many, smoothing
+        )
 
     def loss(self, rows: Rows, experts: Experts, goal: Goal, degree: int) -> Loss:
         """Return the loss near `experts`, under shapes that are learnt there."""
@@ -97,18 +102,24 @@ class CompleteSolver:
     def run(
         self, rows: Rows, experts: Experts, goal: Goal, degree: int
     ) -> Iterator[Progress[Experts]]:
-        """Minimise in rounds, between which the shapes are learnt again.
+        """Minimise in rounds, between which shapes and curvature are renewed.
 
         Rounds end by the default tolerance, so a tighter one changes no shape.
         """
         error, memory = rows.worth**-0.5, new_memory()
         enough = error * (self.enough if degree == FULL else 2 * _FINE)
-        tol = enough if goal.tol is None else goal.tol
         for n_round in count(1):
+            # After many rounds the loss has many minima, so exactness gains nothing.
+            # Filters and shapes could also chase each other for ever.
+            late = n_round >= _PATIENCE
+            enough = error * _COARSE if late else enough
+            tol = enough if goal.tol is None else goal.tol
             loss = self.loss(rows, experts, goal, degree)
             for index, (experts, value, norm) in enumerate(loss.minimise(memory)):
                 ripe = norm <= max(enough, tol) or index >= _PATIENCE
-                stale = ripe and n_round < _PATIENCE and loss.blur(experts) > _STALE
+                stale = (
+                    ripe and not (late and self.learnt) and loss.blur(experts) > _STALE
+                )
                 done = norm <= tol and not stale
                 yield Progress(experts, value, norm, done)
                 if done:
@@ -122,17 +133,16 @@ class CompleteSolver:
         """Cross a flat loss by steps on random batches, and keep only a gain."""
         rank, size = self.sampler.rank, smallest_sample(0)
         n_steps = min(_EPOCHS * len(self.rows), _ROWS_A_SOURCE * rank) // size
-        if len(self.rows) < 4 * size:
+        if len(self.rows) < _RUNS * size:
             return start
         batches = self.rows.near().batches(size, np.random.default_rng(0))
         annealer, experts, losses = Annealer(), start, []
-        for paces in np.array_split(np.linspace(1, 0, n_steps, endpoint=False), 4):
+        for paces in np.array_split(np.linspace(1, 0, n_steps, endpoint=False), _RUNS):
             losses.append(loss := self.loss(self.rows, experts, _LIKELIHOOD, FULL))
             experts = loss.start
             for pace, batch in zip(paces, batches, strict=False):
                 gradient = loss.evaluate(experts, batch).gradient
-                # Symmetric steps change the covariance, and are stiffer than turns.
-                uphill = gradient - 0.4 * (gradient + gradient.T)
+                uphill = gradient - (1 - _SYMMETRIC_SHARE) * (gradient + gradient.T) / 2
                 step = annealer.step(uphill, rank, size, pace)
                 experts = loss.move(experts, step / max(loss.longest(experts, step), 1))
         first = losses[0]

@@ -16,6 +16,8 @@ Mask = NDArray[np.bool_]
 # Squared lengths, as multiples of `Sampler.loud`: of a row that may be an outlier,
 # and of the spread of silent rows, from none to that of strong sensor noise.
 _FAR, _QUIET = 10, (0.01, 0.04, 0.16)
+# A larger share of far rows is the data itself, in a nearly silent recording.
+_MOST_OUTLIERS = 0.03
 # The squared angle by which rounding to 8 bits may part the rows of one source.
 _ROUNDING = 1e-3
 # So many far rows are compared with each other one, and so many rows show silence.
@@ -44,7 +46,7 @@ def find_outliers(sampler: Sampler) -> Mask:
         chance = np.maximum(2 / np.pi * cone ** ((rank - 1) / 2), np.finfo(float).tiny)
         in_line = (sines < cone) & (part[:, None] != pool)
         far[part] = np.log(1 - share + share * in_line / chance).sum(axis=1) < 0
-    return far
+    return far & (far.mean() <= _MOST_OUTLIERS)
 
 
 def find_tails(rows: Rows, outliers: Mask, directions: Floats) -> Mask:
