@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.callback import CallbackContext
 
 from skscore._base import DensityModel
-from skscore._core.data.arrays import Array, Floats, float_type, namespace
+from skscore._core.data.arrays import Array, Floats, float_type, squared_lengths
 from skscore._core.experts.product import Experts, Product
 from skscore._core.gaussian.precision import (
     Correlation,
@@ -62,12 +62,7 @@ class BaseGaussian(DensityModel):
         """
         X = check_new_data(self, X)
         whiten = affine_map(*self._linear_map()[:2], float_type(X))
-
-        def kernel(block: Array) -> Array:
-            white = whiten(block)
-            return namespace(white).vecdot(white, white)
-
-        return map_rows(self, X, kernel)
+        return map_rows(self, X, lambda block: squared_lengths(whiten(block)))
 
     def _fit_dense(self, moments: Moments) -> None:
         """Store the maximum-likelihood estimate, which needs no iteration."""

@@ -6,7 +6,14 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skscore._core.data.arrays import Array, Floats, as_float, like, namespace
+from skscore._core.data.arrays import (
+    Array,
+    Floats,
+    as_float,
+    like,
+    namespace,
+    squared_lengths,
+)
 from skscore._core.data.blocks import sum_blocks
 from skscore._framework.devices import hosted
 from skscore._framework.validation import (
@@ -60,7 +67,7 @@ def score(estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None) -> floa
 
     def gains(block: Array) -> Array:
         normal = kernels.standardise(block)
-        baseline = 0.5 * namespace(normal).vecdot(normal, normal) - normal.shape[1]
+        baseline = 0.5 * squared_lengths(normal) - normal.shape[1]
         return baseline - kernels.losses(block, std)
 
     weight = check_weights(sample_weight, X.shape[0])

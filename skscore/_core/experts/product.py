@@ -21,6 +21,7 @@ from skscore._core.data.arrays import (
     like,
     namespace,
     project,
+    squared_lengths,
 )
 from skscore._core.experts.densities import Density
 
@@ -115,7 +116,7 @@ class ProductKernels:
             pulls = part.pulls * units
             laplacian += g1 @ like(np.vecdot(pulls, part.filters * units), block)
             psi += g @ like(pulls, block)
-        return laplacian + 0.5 * namespace(block).vecdot(psi, psi)
+        return laplacian + 0.5 * squared_lengths(psi)
 
     def standardise(self, block: Array) -> Array:
         return centre(block, self.mean) @ like(self.reference, block).T
