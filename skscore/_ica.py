@@ -11,6 +11,7 @@ from skscore._core.experts.product import Experts
 from skscore._core.experts.quadrature import draw_sources, log_normalisers
 from skscore._core.ica.losses import Goal
 from skscore._core.ica.solver import CompleteSolver
+from skscore._core.linear.whitening import reciprocal
 from skscore._framework.fitting import Attributes
 from skscore._framework.linear import limit_to_rank
 from skscore._framework.saving import public
@@ -149,8 +150,10 @@ class ScoreMatchingICA(BaseICA):
             filters *= self.scales_[:, None]
             scales = np.linalg.norm(filters, axis=1)
         elif self.w_init is None:
+            # Drawn for standardised features, the start is the same in any units.
             rng = make_generator(self.random_state)
-            filters = rng.standard_normal((n_components, n_components))
+            filters = rng.standard_normal((n_components, self.n_features_in_))
+            filters = filters * reciprocal(coordinates.white.std) @ coordinates.decoder
         else:
             filters = self._in_coordinates(
                 "w_init", self.w_init, coordinates, n_components
@@ -159,7 +162,10 @@ class ScoreMatchingICA(BaseICA):
         variances = coordinates.white.variances[:n_components]
         stretch = None if self.whiten else np.diag(variances**-0.5)
         goal = Goal(self.objective == "score_matching", stretch, self.tol)
-        solver = CompleteSolver(rows, start, warm=self._is_warm())
+        # A glitch strikes each feature in proportion to its deviation.
+        standard = coordinates.encoder * coordinates.white.std
+        glitch = np.linalg.inv(np.linalg.qr(standard.T, mode="r").T)
+        solver = CompleteSolver(rows, start, glitch, warm=self._is_warm())
         return solver.stages(goal), solver.describe
 
     def _weights(self) -> Floats:

@@ -80,7 +80,8 @@ def test_a_tighter_tol_is_no_worse_on_new_rows(model, patches):
     train, test = np.split(Whitener().fit_transform(patches), [9000])
     loose = model.fit(train).score_samples(test).mean()
     assert model.set_params(tol=1e-4).fit(train).converged_
-    assert model.score_samples(test).mean() > loose - 0.05
+    # Another seed alone moves this mean by up to 0.01 nats a feature.
+    assert model.score_samples(test).mean() > loose - 0.01 * test.shape[1]
 
 
 @each(COMPLETE)
@@ -100,7 +101,7 @@ def test_steps_on_batches_are_undone_unless_they_gain(rng):
     """At the answer, their noise can only do harm."""
     z = draw_sources("binary", 10_000, 8, rng)
     start = Experts(np.eye(8), np.ones(8), np.ones(8), Adaptive())
-    solver = CompleteSolver(Rows(z, "float64"), start, warm=True)
+    solver = CompleteSolver(Rows(z, "float64"), start, np.eye(8), warm=True)
     assert_allclose(solver.anneal(start).directions, np.eye(8), atol=1e-12)
 
 

@@ -75,7 +75,20 @@ def test_the_only_loud_rows_are_no_outliers(gain, rng):
     assert_same_sources(found[:1000], sources[:1000], 0.02)
 
 
-def test_a_trigger_is_no_outlier_among_outliers(rng):
+@pytest.mark.parametrize("size", [2, 3, 5])
+@pytest.mark.parametrize("kind", ["Laplace", "uniform", "exponential"])
+def test_outliers_among_few_sources(size, kind):
+    for rng in map(np.random.default_rng, range(6)):
+        sources = draw_sources(kind, 10_000, size, rng)
+        X = mix(sources, rng)
+        X[:200] = 20 * X.std(axis=0) * rng.normal(size=(200, size))
+        found = ScoreMatchingICA(random_state=0).fit_transform(X)
+        assert_same_sources(found[200:], sources[200:], 0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trigger_is_no_outlier_among_outliers(seed):
+    rng = np.random.default_rng(seed)
     sources = np.c_[rng.laplace(size=(20_000, 9)), events(rng, 20_000, 1, 20)]
     X = mix(sources, rng)
     X[:100] = 20 * X.std(axis=0) * rng.normal(size=(100, 10))
@@ -111,5 +124,7 @@ def test_one_seed_repeats_in_any_unit_and_thread_count(name, real_data, patches)
     model = ScoreMatchingICA(random_state=0)
     found = model.fit_transform(X)
     assert_same_sources(model.fit_transform(X * 1e-6), found, 0.01)
+    units = np.geomspace(1, 1e6, X.shape[1])
+    assert_same_sources(model.fit_transform(X * units), found, 0.01)
     with threadpool_limits(1):
         assert_same_sources(model.fit_transform(X), found, 0.01)

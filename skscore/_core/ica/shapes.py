@@ -40,6 +40,9 @@ _LEAST_SMOOTHING, _WEAK_SMOOTHING = 0.001, 1.5
 _SHARPEST = 100
 # Keeps A definite for sources of few values, and g smooth between those values.
 _RIDGE = 1e-5
+# Where tanh has levelled off, g points inwards by this over the variance, but by no
+# less than the second. So tails fall slowly only where the variance shows that they do.
+_FALL, _LEAST_FALL = 0.7, 0.1
 # Each set of the three rules for tails that may bind.
 _BINDING = np.array(list(product([0.0, 1.0], repeat=3))[1:])[:, None, :]
 
@@ -142,8 +145,7 @@ class Shapes:
         # Flat tails would let a sparse source ignore the few rows that define it.
         shares[self._sparse, _PLAIN:] = 0
         shares /= np.maximum(np.vecdot(shares, shares) / self._limit, 1)[:, None]
-        # Tails may fall slowly only where the variance shows that they do.
-        fall = np.clip(0.7 / self._variance, 0.1, 1)
+        fall = np.clip(_FALL / self._variance, _LEAST_FALL, 1)
         shares = _bound_tails(basis @ self._rules.T, shares, fall)
         density = Adaptive()
         density.location_ = self._location

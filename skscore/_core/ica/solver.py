@@ -6,6 +6,7 @@ from itertools import count, islice
 
 import numpy as np
 
+from skscore._core.data.arrays import Floats
 from skscore._core.data.rows import Rows, Sampler
 from skscore._core.experts.densities import Adaptive
 from skscore._core.experts.product import Experts
@@ -35,10 +36,12 @@ _LIKELIHOOD = Goal(matching=False, stretch=None, tol=None)
 class CompleteSolver:
     """A fit from `experts`, which are an earlier fit's if `warm`."""
 
-    def __init__(self, rows: Rows, experts: Experts, *, warm: bool) -> None:
+    def __init__(
+        self, rows: Rows, experts: Experts, glitch: Floats, *, warm: bool
+    ) -> None:
         self.learnt = isinstance(experts.density, Adaptive)
         self.start, self.outliers = separate_roughly(
-            rows, experts.directions, weigh=self.learnt, turn=not warm
+            rows, experts.directions, glitch, weigh=self.learnt, turn=not warm
         )
         self.first = replace(experts, directions=self.start.directions)
         self.sampler, self.rows = self.start.sampler, self.start.sampler.rows

@@ -8,7 +8,7 @@ import numpy as np
 from skscore._core.data.arrays import Floats, unit_rows
 from skscore._core.data.rows import Rows, Sampler
 from skscore._core.ica.rotation import rotate
-from skscore._core.ica.weights import Mask, find_outliers, find_silence, find_tails
+from skscore._core.ica.weights import Mask, find_outliers, find_silence, review_outliers
 from skscore._core.linear.whitening import rewhiten
 
 # A direction whose deviation falls by more than this holds only float32 rounding.
@@ -59,9 +59,12 @@ class Start:
 
 
 def separate_roughly(
-    rows: Rows, directions: Floats, *, weigh: bool, turn: bool
+    rows: Rows, directions: Floats, glitch: Floats, *, weigh: bool, turn: bool
 ) -> tuple[Start, Mask]:
-    """Drop outliers and silence if `weigh`, and `turn`; also return the outliers."""
+    """Drop outliers and silence if `weigh`, and `turn`; also return the outliers.
+
+    Outliers are taken to be round after the map `glitch`.
+    """
     rank, rows, none = len(directions), rows.cached(), np.zeros(len(rows), dtype=bool)
     start = Start(rows, none, Sampler(rows), np.eye(rank), directions)
     outliers = silent = none
@@ -70,7 +73,10 @@ def separate_roughly(
         outliers, silent = start.dropped, find_silence(start.sampler)
         start = start.without(outliers | silent)
     start = start.turned() if turn else start
-    tails = find_tails(start.sampler.rows, outliers, start.directions)
-    last, start = start, start.without(start.dropped & ~tails)
+    last = start
+    if outliers.any():
+        glitch = glitch @ np.linalg.inv(start.root)
+        outliers = review_outliers(start.sampler, outliers, start.directions, glitch)
+        start = start.without(outliers | silent)
     start = start.turned() if turn and start is not last else start
     return start, start.dropped & ~silent

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 
 from skscore._core.data.arrays import Floats, like, squared_lengths, to_numpy, unit_rows
 from skscore._core.data.rows import Rows, Sampler
@@ -20,6 +21,12 @@ _FAR, _QUIET = 10, (0.01, 0.04, 0.16)
 _MOST_OUTLIERS = 0.03
 # The squared angle by which rounding to 8 bits may part the rows of one source.
 _ROUNDING = 1e-3
+# The share of a product of Student's t that lies so far out, in about any rank, and
+# the steps in which EM settles the share of outliers there.
+_TAIL, _EM_STEPS = 0.1, 20
+# Silence has twice the rows of any other cluster and this share more, and its
+# surroundings add no more than this share to it.
+_STANDS_OUT, _STRAYS = 0.05, 0.1
 # So many far rows are compared with each other one, and so many rows show silence.
 _MOST_COMPANIONS, _FEW = 2048, 128
 
@@ -49,18 +56,28 @@ def find_outliers(sampler: Sampler) -> Mask:
     return far & (far.mean() <= _MOST_OUTLIERS)
 
 
-def find_tails(rows: Rows, outliers: Mask, directions: Floats) -> Mask:
-    """Return the `outliers` that prove to be large in one source alone."""
-    tails = outliers.copy()
-    if tails.any():
-        squares = (_fetch(rows.take(np.flatnonzero(tails))) @ directions.T) ** 2
-        peaks = squares.max(axis=1)
-        # Filters found without a source's largest row let it leak by 1/√n_rows.
-        usual = 1 + np.isin(peaks, squares.max(axis=0)) * peaks / rows.total
-        tails[outliers] = (
-            squares.sum(axis=1) - peaks < 4 * (len(directions) - 1) * usual
-        )
-    return tails
+def review_outliers(
+    sampler: Sampler, outliers: Mask, sources: Floats, glitch: Floats
+) -> Mask:
+    """Return the far rows that a background explains better than heavy tails do.
+
+    The background is a Gaussian as wide as the `outliers`, and round after the map
+    `glitch`. Each of the `sources` is Student's t of two degrees. EM finds the shares.
+    """
+    far = outliers | (sampler.lengths > _FAR * sampler.loud)
+    z = _fetch(sampler.rows.take(np.flatnonzero(far)))
+    lengths, squares = squared_lengths(z @ glitch.T), (z @ sources.T) ** 2
+    variance = lengths[outliers[far]].mean() / sampler.rank
+    odds = -(lengths / variance + sampler.rank * np.log(2 * np.pi * variance)) / 2
+    odds += np.linalg.slogdet(glitch)[1] - np.linalg.slogdet(sources)[1]
+    # Filters that were found without a row let its peak leak by 1/√n_rows.
+    spread = 1 + squares.max(axis=1, keepdims=True) / len(far)
+    odds -= np.log(spread / (2 * spread + squares) ** 1.5).sum(axis=1) - np.log(_TAIL)
+    prior = 0.0
+    for _ in range(_EM_STEPS):
+        prior = logit(expit(odds + prior).mean())
+    far[far] = odds + prior > 0
+    return far
 
 
 def _silent_point(sampler: Sampler) -> tuple[Floats, float] | None:
@@ -71,9 +88,9 @@ def _silent_point(sampler: Sampler) -> tuple[Floats, float] | None:
         close = distances < reach
         inside = close[close.sum(axis=1).argmax()]
         rival = (close[~inside] & ~inside).sum(axis=1).max(initial=0)
-        if inside.sum() >= 2 * rival + _FEW / 20:
+        if inside.sum() >= 2 * rival + _STANDS_OUT * _FEW:
             around = squared_lengths(z - z[inside].mean(axis=0))
-            if np.sum(around < 4 * reach) <= 1.1 * np.sum(around < reach):
+            if np.sum(around < 4 * reach) <= (1 + _STRAYS) * np.sum(around < reach):
                 return z[inside].mean(axis=0), reach
     return None
 
