@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skscore._core.data.arrays import Array, Floats, as_float
 from skscore._core.data.threads import cores
-from skscore._core.experts.denoising import denoiser
+from skscore._core.experts.denoising import Posterior, denoiser
 from skscore._core.experts.product import Product, ProductKernels
-from skscore._core.linear.whitening import reciprocal
+from skscore._core.linear.moments import reciprocal
+from skscore._core.linear.subspace import Subspace
 from skscore._framework import linear, scoring
 from skscore._framework.devices import hosted
 from skscore._framework.fitting import Attributes, transformer_tags
@@ -35,8 +36,10 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
     """A product of experts on the subspace that the training data spans."""
 
     _keeps_features: ClassVar[bool] = False  # whether each output stands for one
+    _posterior: Posterior
     _std: Floats  # of each training feature; 0 for a constant one
     _reference: Floats  # filters of the standard normal that `score` compares with
+    _stray: float  # how far the training rows lie from the subspace of those
     _log_constant: float
     _dtype: str
 
@@ -57,10 +60,13 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
         """Return a matrix B for which the data's covariance is BBᵀ."""
 
     @staticmethod
-    def _subspace_attributes(std: Floats, axes: Floats, eps: float) -> Attributes:
+    def _subspace_attributes(
+        std: Floats, axes: Floats, stray: float, eps: float
+    ) -> Attributes:
         return {
             "_std": std,
             "_reference": axes * reciprocal(std),
+            "_stray": stray,
             "_dtype": "float32" if eps == np.finfo(np.float32).eps else "float64",
         }
 
@@ -69,9 +75,8 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
 
     def _kernels(self) -> ProductKernels:
         mean = self._linear_map()[0]
-        return ProductKernels(
-            mean, self._product(), self._log_constant, self._reference
-        )
+        subspace = Subspace(mean, self._std, self._reference, self._stray)
+        return ProductKernels(subspace, self._product(), self._log_constant)
 
     def _log_partition(self, rng: np.random.Generator) -> tuple[float, float]:
         """Return the constant that `score_samples` lacks, and its standard error."""
@@ -132,7 +137,8 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
         """Return the log-density of each row; low means unusual.
 
         It is normalised in the units of `X`, except for `OvercompleteICA`,
-        whose values lack one constant.
+        whose values lack one constant. It falls steeply where a row breaks what
+        was constant or collinear in training.
 
         Parameters
         ----------
@@ -191,8 +197,8 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
     def denoise(self, X: ArrayLike, noise_std: float) -> Array:
         """Estimate the clean rows behind `X`, with the model as their prior.
 
-        This is the posterior mean: exact for the Gaussian, and for the ICAs a
-        variational approximation. Directions outside the model's subspace, such
+        This is the posterior mean: exact for the Gaussian, and for the ICAs an
+        approximation. Directions outside the model's subspace, such
         as the mean of a patch, pass through.
 
         Parameters
@@ -215,7 +221,12 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
             return map_rows(self, X, lambda block: block)
         with cores.for_algebra(len(mean)):
             kernel = denoiser(
-                mean, self._covariance_root(), rank, self._product(), noise_std
+                mean,
+                self._covariance_root(),
+                rank,
+                self._product(),
+                noise_std,
+                self._posterior,
             )
             return map_rows(self, X, kernel, len(self._linear_map()[1]))
 

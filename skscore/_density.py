@@ -13,8 +13,7 @@ from skscore._core.data.arrays import Array, Floats
 from skscore._core.data.blocks import map_blocks
 from skscore._core.data.rows import Rows
 from skscore._core.data.threads import cores
-from skscore._core.linear.moments import Moments, check_square
-from skscore._core.linear.whitening import reciprocal
+from skscore._core.linear.moments import Moments, check_square, reciprocal
 from skscore._core.optimize.solvers import Progress
 from skscore._core.parametric.conditions import broken_condition
 from skscore._core.parametric.kernels import FormulaKernels

@@ -9,6 +9,7 @@ from sklearn.callback import CallbackContext
 
 from skscore._base import DensityModel
 from skscore._core.data.arrays import Array, Floats, float_type, squared_lengths
+from skscore._core.experts.denoising import wiener
 from skscore._core.experts.product import Experts, Product
 from skscore._core.gaussian.precision import (
     Correlation,
@@ -17,8 +18,8 @@ from skscore._core.gaussian.precision import (
     invert_definite,
     make_definite,
 )
-from skscore._core.linear.moments import Moments
-from skscore._core.linear.whitening import affine_map, reciprocal, whiten_standardised
+from skscore._core.linear.moments import Moments, reciprocal
+from skscore._core.linear.whitening import affine_map, log_volume, whiten_standardised
 from skscore._framework.devices import hosted
 from skscore._framework.fitting import (
     Attributes,
@@ -41,6 +42,7 @@ class BaseGaussian(DensityModel):
     """A Gaussian, held as the symmetric whitening of its standardised features."""
 
     _keeps_features = True
+    _posterior = staticmethod(wiener)
     location_: Floats
     covariance_: Floats
     precision_: Floats
@@ -83,8 +85,11 @@ class BaseGaussian(DensityModel):
                 "loss_curve_": np.array([gaussian_loss(diagonal, ones, diagonal)]),
                 # Turning the axes back makes the whitening symmetric.
                 "_maps": [white.axes.T @ white.components, white.mixing @ white.axes],
-                "_log_constant": -white.log_volume - white.rank / 2 * log(2 * pi),
-                **self._subspace_attributes(white.std, white.axes, moments.eps),
+                "_log_constant": -log_volume(white.mixing)
+                - white.rank / 2 * log(2 * pi),
+                **self._subspace_attributes(
+                    white.std, white.axes, white.stray, moments.eps
+                ),
             },
         )
 
@@ -124,7 +129,7 @@ class BaseGaussian(DensityModel):
             "_log_constant": (log_det - len(std) * log(2 * pi)) / 2
             - float(np.log(std).sum()),
             **self._subspace_attributes(
-                moments.std, np.eye(len(varies))[varies], moments.eps
+                moments.std, np.eye(len(varies))[varies], 0.0, moments.eps
             ),
         }
 

@@ -1,5 +1,6 @@
 """Complete independent component analysis, section 3.2 of the paper."""
 
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -10,8 +11,9 @@ from skscore._core.data.rows import Rows
 from skscore._core.experts.product import Experts
 from skscore._core.experts.quadrature import draw_sources, log_normalisers
 from skscore._core.ica.losses import Goal
+from skscore._core.ica.posterior import propagate
 from skscore._core.ica.solver import CompleteSolver
-from skscore._core.linear.whitening import reciprocal
+from skscore._core.linear.moments import reciprocal
 from skscore._framework.fitting import Attributes
 from skscore._framework.linear import limit_to_rank
 from skscore._framework.saving import public
@@ -104,6 +106,7 @@ class ScoreMatchingICA(BaseICA):
         "logcosh": LogCosh,
         "student_t": StudentT,
     }
+    _posterior = staticmethod(propagate)
 
     def __init__(
         self,
@@ -137,9 +140,9 @@ class ScoreMatchingICA(BaseICA):
     def _count_components(self, rank: int) -> int:
         return limit_to_rank(self.n_components or rank, rank)
 
-    def _spread(self, variances: Floats) -> Floats:
+    def _basis(self, white: Coordinates) -> Floats:
         # Relative steps need white rows, so `whiten=False` changes the loss instead.
-        return np.ones_like(variances)
+        return white.basis
 
     def _solve(
         self, rows: Rows, coordinates: Coordinates, n_components: int
@@ -164,9 +167,9 @@ class ScoreMatchingICA(BaseICA):
         goal = Goal(self.objective == "score_matching", stretch, self.tol)
         # A glitch strikes each feature in proportion to its deviation.
         standard = coordinates.encoder * coordinates.white.std
-        glitch = np.linalg.inv(np.linalg.qr(standard.T, mode="r").T)
+        glitch = np.linalg.inv(np.linalg.qr(standard.T).R.T)
         solver = CompleteSolver(rows, start, glitch, warm=self._is_warm())
-        return solver.stages(goal), solver.describe
+        return solver.stages(goal), partial(solver.describe, cells=coordinates.cells)
 
     def _weights(self) -> Floats:
         return np.ones(len(self.scales_))

@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import log, pi
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -22,11 +23,12 @@ from skscore._core.data.arrays import (
     leading_signs,
     to_numpy,
 )
+from skscore._core.data.rounding import rounding_steps
 from skscore._core.data.rows import Rows
 from skscore._core.data.threads import cores
 from skscore._core.experts.product import Experts, Product
 from skscore._core.linear.moments import MAX_SIDE
-from skscore._core.linear.whitening import Whitening, affine_map, whiten
+from skscore._core.linear.whitening import Whitening, affine_map, log_volume, whiten
 from skscore._core.optimize.solvers import Progress
 from skscore._framework.fitting import (
     Attributes,
@@ -43,35 +45,48 @@ from skscore._framework.validation import (
     check_number,
     check_variance,
     checked_moments,
+    warn,
 )
 from skscore.densities import Adaptive, Density, WidthMixture
 
 # Gradients summed in float32 are too coarse for a tolerance below this.
 _FLOAT32_TOL = 1e-5
+# Rows for each source: with which filters just pick out single rows, and enough.
+_SCANT, _AMPLE = 3, 10
 
 Solution = tuple[Iterator[Progress[Experts]], Callable[[Experts], Experts]]
 
 
 @dataclass(frozen=True)
 class Coordinates:
-    """The solver's coordinates: the leading white ones, each times its `spread`."""
+    """The solver's coordinates: the leading white ones, mapped by `basis`."""
 
     white: Whitening
-    spread: Floats
+    basis: Floats
+    steps: Floats  # to which the features were rounded
 
     @property
+    def rank(self) -> int:
+        return len(self.basis)
+
+    @cached_property
     def encoder(self) -> Floats:
-        return self.spread[:, None] * self.white.components[: len(self.spread)]
+        return self.basis @ self.white.components[: self.rank]
 
     @property
     def decoder(self) -> Floats:
-        return self.white.mixing[:, : len(self.spread)] / self.spread
+        return self.white.mixing[:, : self.rank] @ np.linalg.inv(self.basis)
+
+    @property
+    def cells(self) -> Floats:
+        """The edges of a rounding cell, one for each feature that was rounded."""
+        return (self.encoder * self.steps).T[self.steps > 0]
 
     @property
     def log_volume(self) -> float:
         """What the units of X and the dropped directions add to a log normaliser."""
-        n_dropped = self.white.rank - len(self.spread)
-        return self.white.log_volume + n_dropped / 2 * log(2 * pi)
+        n_dropped = self.white.rank - self.rank
+        return log_volume(self.white.mixing) + n_dropped / 2 * log(2 * pi)
 
     def rows(self, X: Array, dtype: str) -> Rows:
         """Return `X` in these coordinates."""
@@ -81,21 +96,37 @@ class Coordinates:
         encode = affine_map(
             self.white.mean, self.encoder, "float64" if wide else float_type(X)
         )
-        return Rows(
-            X, dtype, lambda block: as_float(encode(block), dtype), len(self.spread)
-        )
+        return Rows(X, dtype, lambda block: as_float(encode(block), dtype), self.rank)
 
 
 def _check_density(density: Density) -> None:
     """Refuse a density whose derivatives are not those of its G."""
     s, h = np.array([[-2.3], [-0.7], [0.4], [1.9]]), 1e-5
     here, below, above = (density.evaluate(s + d, 0, 1, 2, 3) for d in (0, -h, h))
+    if not np.allclose(
+        here[0] - above[0],
+        np.subtract(*map(density.log_density, (s, s + h))),
+        rtol=1e-3,
+        atol=1e-4 * h,
+    ):
+        raise ValueError(f"The evaluate and log_density of {density!r} disagree.")
     for order in (1, 2, 3):
         slope = (above[order - 1] - below[order - 1]) / (2 * h)
         if not np.allclose(here[order], slope, rtol=1e-3, atol=1e-4):
             raise ValueError(
                 f"Derivative {order} of {density!r} does not match finite differences."
             )
+
+
+def _warn_if_short(n_rows: int, n_features: int, n_sources: int) -> None:
+    """Warn if the rows are too few, and say so if the columns would be enough."""
+    turned = n_features >= _AMPLE * n_rows
+    if n_sources > 1 and n_rows < (_AMPLE if turned else _SCANT) * n_sources:
+        advice = "If X holds channels in rows, transpose it and pass X.T. " * turned
+        warn(
+            f"{n_rows} rows are too few to find {n_sources} sources. {advice}"
+            f"Give {_AMPLE} rows or more for each, or lower n_components."
+        )
 
 
 def _arranged(experts: Experts, order: Array, signs: Floats) -> Experts:
@@ -128,8 +159,8 @@ class BaseICA(DensityModel):
         """Return the number of filters for data of this rank."""
 
     @abstractmethod
-    def _spread(self, variances: Floats) -> Floats:
-        """Return the deviations of the solver's coordinates."""
+    def _basis(self, white: Coordinates) -> Floats:
+        """Return the map from these white coordinates to the solver's."""
 
     @abstractmethod
     def _solve(
@@ -170,10 +201,12 @@ class BaseICA(DensityModel):
                 data = to_numpy(data)  # a device would only add its latency
             with cores.borrow():
                 moments = checked_moments(self, data)
-                keep_moments(self, moments)
+                if hasattr(self, "partial_fit"):
+                    keep_moments(self, moments)
                 white = whiten(moments)
                 check_variance(white.rank)
-                n_components, coordinates = self._coordinates(white)
+                n_components, coordinates = self._coordinates(white, data)
+                _warn_if_short(data.shape[0], data.shape[1], coordinates.rank)
                 rows = coordinates.rows(data, self._pass_dtype())
                 solver, finish = self._solve(rows, coordinates, n_components)
 
@@ -183,9 +216,11 @@ class BaseICA(DensityModel):
                 store(self, run_solver(self, context, solver, attributes, X, y))
         return self
 
-    def _coordinates(self, white: Whitening) -> tuple[int, Coordinates]:
+    def _coordinates(self, white: Whitening, X: Array) -> tuple[int, Coordinates]:
         count = self._count_components(white.rank)
-        return count, Coordinates(white, self._spread(white.variances[:count]))
+        steps = rounding_steps(X, white.std > 0)
+        plain = Coordinates(white, np.eye(min(count, white.rank)), steps)
+        return count, replace(plain, basis=self._basis(plain))
 
     def _check_parameters(self) -> None:
         check_iteration_parameters(self)
@@ -242,8 +277,8 @@ class BaseICA(DensityModel):
         self, coordinates: Coordinates, eps: float, experts: Experts
     ) -> Attributes:
         """Return the fitted attributes, in the space of X and in a fixed order."""
-        white, rank = coordinates.white, len(coordinates.spread)
-        filters = experts.directions * coordinates.spread
+        white, rank = coordinates.white, coordinates.rank
+        filters = experts.directions @ coordinates.basis
         deviations = np.linalg.norm(filters, axis=1)
         filters /= deviations[:, None]
         basis, triangle = np.linalg.qr(filters)
@@ -268,7 +303,7 @@ class BaseICA(DensityModel):
             "_white_mixing": white.mixing[:, :rank].copy(),
             "_gaussian_filters": white.components[rank:].copy(),
             "_gaussian_mixing": white.mixing[:, rank:].copy(),
-            **self._subspace_attributes(white.std, white.axes, eps),
+            **self._subspace_attributes(white.std, white.axes, white.stray, eps),
             **self._expert_attributes(experts, coordinates),
         }
 

@@ -5,16 +5,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skscore._core.data.arrays import Array, Floats, to_numpy, unit_rows
+from skscore._core.data.arrays import Array, Floats, inverse_root, to_numpy, unit_rows
 from skscore._core.data.blocks import take_rows
+from skscore._core.data.rounding import dithered
 from skscore._core.data.rows import Rows
 from skscore._core.data.threads import cores
+from skscore._core.experts.denoising import variational
 from skscore._core.experts.product import Experts
 from skscore._core.experts.sampling import draw, log_normaliser
 from skscore._core.linear.whitening import whiten
 from skscore._core.overcomplete.frame import learns_widths
 from skscore._core.overcomplete.solver import (
     continue_stream,
+    count_stuck,
     initial_experts,
     random_directions,
     solve_overcomplete,
@@ -23,7 +26,7 @@ from skscore._framework.devices import hosted
 from skscore._framework.fitting import Attributes, fit_method, fit_task, store
 from skscore._framework.linear import update_moments
 from skscore._framework.saving import public
-from skscore._framework.validation import RandomState, make_generator
+from skscore._framework.validation import RandomState, make_generator, warn
 from skscore._ica_base import BaseICA, Coordinates, Solution
 from skscore.densities import Density, LogCosh, Logistic, StudentT, WidthMixture
 
@@ -117,6 +120,7 @@ class OvercompleteICA(BaseICA):
         "student_t": StudentT,
         "adaptive": WidthMixture,
     }
+    _posterior = staticmethod(variational)
     weights_: Floats
     n_samples_seen_: int
     _log_volume: float
@@ -167,15 +171,16 @@ class OvercompleteICA(BaseICA):
         self._check_parameters()
         with fit_task(self, X, y), cores.borrow():
             data, moments = update_moments(self, X, None, stream=True)
-            count, coordinates = self._coordinates(whiten(moments))
             n_seen, losses = int(moments.weight), getattr(self, "loss_curve_", [])
             # An integer seed would otherwise repeat its draws on every call.
             seed = make_generator(self.random_state).integers(2**63)
             rng = np.random.default_rng([int(seed), n_seen])
             data = self._with_waiting_rows(data)
+            count, coordinates = self._coordinates(whiten(moments), data)
             experts = Experts.gaussian(np.empty((0, 0)))  # until the rows vary
-            if len(coordinates.spread):
-                rows = coordinates.rows(data, self._pass_dtype()).cached()
+            if coordinates.rank:
+                rows = coordinates.rows(data, self._pass_dtype())
+                rows = self._dithered(rows, coordinates)
                 resume = self._resume if len(losses) else self._start
                 experts = resume(rows, coordinates, count, rng)
                 if len(rows) >= _LEAST_BATCH:
@@ -183,6 +188,7 @@ class OvercompleteICA(BaseICA):
                         rows, experts, n_seen - len(rows), rng
                     )
                     losses = np.append(losses, loss)
+            experts = self._described(coordinates, experts)
             store(self, self._attributes(coordinates, moments.eps, experts))
             self.loss_curve_ = np.asarray(losses, dtype=np.float64)
             self.n_iter_, self.converged_ = max(len(losses), 1), False
@@ -204,7 +210,7 @@ class OvercompleteICA(BaseICA):
         """Return the experts that a stream goes on from."""
         if getattr(self, "n_components_", 0) != count:
             return self._start(rows, coordinates, count, rng)
-        filters, rank = self.components_ @ coordinates.decoder, len(coordinates.spread)
+        filters, rank = self.components_ @ coordinates.decoder, coordinates.rank
         if self._white_mixing.shape[1] != rank:
             # The stream has shown new directions, which no filter covers yet.
             filters = unit_rows(filters) + random_directions(count, rank, rng)
@@ -224,7 +230,7 @@ class OvercompleteICA(BaseICA):
         self, rows: Rows, coordinates: Coordinates, count: int, rng: np.random.Generator
     ) -> Experts:
         if self.w_init is None:
-            filters = random_directions(count, len(coordinates.spread), rng)
+            filters = random_directions(count, coordinates.rank, rng)
         else:
             filters = self._in_coordinates("w_init", self.w_init, coordinates, count)
         return initial_experts(rows, unit_rows(filters), self._new_density())
@@ -232,17 +238,32 @@ class OvercompleteICA(BaseICA):
     def _count_components(self, rank: int) -> int:
         return self.n_components or 2 * rank
 
-    def _spread(self, variances: Floats) -> Floats:
-        if self.whiten or len(variances) == 0:
-            return np.ones_like(variances)
+    def _basis(self, white: Coordinates) -> Floats:
+        if not white.rank:
+            return white.basis
+        free = learns_widths(self._new_density())
+        if self.whiten:
+            # White as `_dithered` leaves the rows.
+            cells = white.cells
+            return (
+                inverse_root(white.basis + cells.T @ cells / 12)
+                if free
+                else white.basis
+            )
         # Free widths take up any one unit, so their range is relative to the data.
-        unit = variances.mean() if learns_widths(self._new_density()) else 1
-        return np.sqrt(variances / unit)
+        variances = white.white.variances[: white.rank]
+        return np.diag(np.sqrt(variances / (variances.mean() if free else 1)))
+
+    def _dithered(self, rows: Rows, coordinates: Coordinates) -> Rows:
+        """Spread rounded rows, on whose ties learnt widths would shrink to spikes."""
+        if learns_widths(self._new_density()):
+            rows = dithered(rows, coordinates.cells)
+        return rows.cached()
 
     def _solve(
         self, rows: Rows, coordinates: Coordinates, n_components: int
     ) -> Solution:
-        rows = rows.cached()
+        rows = self._dithered(rows, coordinates)
         self.__dict__.pop("_waiting", None)
         if self._is_warm():
             start = self._fitted_experts(self._last_filters(coordinates, n_components))
@@ -250,7 +271,21 @@ class OvercompleteICA(BaseICA):
         else:
             rng = make_generator(self.random_state)
             start = self._start(rows, coordinates, n_components, rng)
-        return solve_overcomplete(rows, start, self.tol, rng), lambda experts: experts
+
+        def finish(experts: Experts) -> Experts:
+            if n_stuck := count_stuck(rows, experts):
+                warn(
+                    f"{n_stuck} of {n_components} filters repeat others, because most "
+                    "rows tie along them, as in flat or enlarged pictures. Use fewer "
+                    "filters, or pictures with texture at their own size."
+                )
+            return self._described(coordinates, experts)
+
+        return solve_overcomplete(rows, start, self.tol, rng), finish
+
+    def _described(self, coordinates: Coordinates, experts: Experts) -> Experts:
+        free = learns_widths(experts.density) or not coordinates.rank
+        return experts if free else experts.blurred(coordinates.cells)
 
     def _weights(self) -> Floats:
         return self.weights_

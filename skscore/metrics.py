@@ -1,6 +1,6 @@
 """Measures of fit and of separation."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,12 +9,14 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
 from skscore._base import DensityModel
+from skscore._core.data.arrays import to_numpy
 from skscore._density import ScoreMatchingDensity
 from skscore._framework import scoring
 from skscore._framework.steps import steps_of
 from skscore._framework.validation import RandomState, make_generator
+from skscore._jacobians import through_linear_steps
 
-__all__ = ["amari_distance", "log_partition", "score_matching_loss"]
+__all__ = ["amari_distance", "log_likelihood", "log_partition", "score_matching_loss"]
 
 
 class LogPartition(NamedTuple):
@@ -109,6 +111,52 @@ def log_partition(
     if not isinstance(model, DensityModel):
         raise TypeError(f"log_partition cannot sample a {type(model).__name__}.")
     return LogPartition(*model._log_partition(make_generator(random_state)))
+
+
+def log_likelihood(estimator: BaseEstimator, X: ArrayLike, y: Any = None) -> float:
+    """Return the mean log-density of the rows, in nats and in the units of `X`.
+
+    Pass this function as ``scoring=``. Unlike ``score``, it compares pipelines
+    whose linear steps differ. For :class:`~skscore.OvercompleteICA` it runs
+    `log_partition`, with a fixed seed.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        A fitted skscore model, or a pipeline that ends in one. Earlier steps must
+        be linear and lose nothing, as scalers and a full `Whitener` do. With a
+        `DCRemover`, the density is that of the rows less their means.
+    X : array-like of shape (n_samples, n_features)
+        The data, best held out from the fit.
+    y : ignored
+        Present for scorers.
+
+    Returns
+    -------
+    float
+        The log-likelihood; higher is better.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skscore import ScoreMatchingGaussian, Whitener
+    >>> from skscore.metrics import log_likelihood
+    >>> X = np.random.default_rng(0).normal(0, 10, size=(1000, 2))
+    >>> model = ScoreMatchingGaussian()
+    >>> round(log_likelihood(model.fit(X), X), 2)
+    -7.44
+    >>> round(log_likelihood(make_pipeline(Whitener(), model).fit(X), X), 2)
+    -7.44
+    """
+    model = _model_of(estimator)
+    if not isinstance(model, DensityModel):
+        raise TypeError(
+            f"A {type(model).__name__} has no known normaliser; use its score."
+        )
+    X, gain = through_linear_steps(steps_of(estimator)[:-1], model, X)
+    mean = float(to_numpy(model.score_samples(X)).mean(dtype=np.float64))
+    return mean + gain - log_partition(model, random_state=0).value
 
 
 def amari_distance(unmixing: ArrayLike, mixing: ArrayLike) -> float:

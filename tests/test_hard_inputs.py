@@ -234,6 +234,7 @@ def test_seed_noise_and_row_order_do_not_matter(model, X, rng):
 
 @each([*LINEAR, *SPARSE])
 @pytest.mark.parametrize("noise", [1.0, 1e-3])
+@pytest.mark.filterwarnings("ignore:15 rows are too few")
 def test_more_features_than_samples(model, rng, noise):
     X = rng.normal(size=(15, 3)) @ rng.normal(size=(3, 25))
     X += noise * rng.normal(size=X.shape)
@@ -243,6 +244,7 @@ def test_more_features_than_samples(model, rng, noise):
 
 
 @each([Whitener(), *ICAS])
+@pytest.mark.filterwarnings("ignore:32 rows are too few")
 def test_channels_in_rows_form_no_square_matrix(model, rng):
     X = rng.laplace(size=(32, 30_000))
     tracemalloc.start()

@@ -1,7 +1,13 @@
-"""Pickle classes under their public names, so that private modules can move."""
+"""Pickle classes under their public names, and bring older models up to date."""
 
+from dataclasses import asdict
 from pkgutil import resolve_name
 from typing import Any, TypeVar
+
+from sklearn.base import BaseEstimator
+
+from skscore._core.linear.moments import Moments
+from skscore._core.linear.whitening import whiten_standardised
 
 Class = TypeVar("Class", bound=type)
 
@@ -19,6 +25,26 @@ class _Constructor:
         return resolve_name, (self._name,)
 
 
+def _get_state(estimator: BaseEstimator) -> dict[str, Any]:
+    """Leave out the rows of a stream that wait for a batch: models get shared."""
+    state = BaseEstimator.__getstate__(estimator)
+    return {name: value for name, value in state.items() if name != "_waiting"}
+
+
+def _set_state(estimator: BaseEstimator, state: dict[str, Any]) -> None:
+    """Migrate format 1, which had no `_stray`, and could hold training rows."""
+    state.pop("_waiting", None)
+    old = "_moments" in state and "whole" not in state["_moments"]
+    if old:
+        # That format dropped no direction for want of whole numbers.
+        moments = Moments(**state.pop("_moments"), whole=True).principal()
+        if hasattr(estimator, "partial_fit"):
+            state["_moments"] = asdict(moments)
+    if "_reference" in state and "_stray" not in state:
+        state["_stray"] = whiten_standardised(moments).stray if old else 0.0
+    BaseEstimator.__setstate__(estimator, state)
+
+
 def public(cls: Class, module: str = "skscore") -> Class:
     """Make instances of `cls` pickle as members of `module`.
 
@@ -31,4 +57,7 @@ def public(cls: Class, module: str = "skscore") -> Class:
         return _Constructor(cls, module), (), self.__getstate__()
 
     cls.__reduce_ex__ = reduce  # type: ignore[assignment]
+    if issubclass(cls, BaseEstimator):
+        cls.__getstate__ = _get_state  # type: ignore[assignment, method-assign]
+        cls.__setstate__ = _set_state  # type: ignore[attr-defined]
     return cls

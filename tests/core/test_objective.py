@@ -61,7 +61,7 @@ def test_gradient_in_the_steps_of_a_mixture(rng):
     rows = Rows(rng.laplace(size=(200, 3)), "float64")
     experts = random_experts(rng, 8, WidthMixture._with(rng.uniform(size=(8, 3))))
     experts = replace(experts, directions=unit_rows(experts.directions))
-    balance = frame.Balance(experts)
+    balance = frame.Balance(experts, len(rows))
     balance.tilt = 0.4
     gradient = frame.evaluate(rows, balance, experts).gradient
     assert_gradient(

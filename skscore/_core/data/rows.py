@@ -60,7 +60,8 @@ class Rows:
         return self.total**2 / float(self.weights @ self.weights)
 
     @property
-    def _pool_rows(self) -> int:
+    def pool_rows(self) -> int:
+        """The most rows to copy."""
         return max(_POOL_SIZE // int(self.data.shape[1]), 1)
 
     def mean(self, kernel: Kernel, width: int = 0) -> list[Floats]:
@@ -124,7 +125,7 @@ class Rows:
     def schedule(self, first: int) -> list[int]:
         """Return the sizes of the subsamples that are worth fitting before all rows."""
         sizes: list[int] = []
-        size = min(len(self) // _GROWTH, self._pool_rows)
+        size = min(len(self) // _GROWTH, self.pool_rows)
         while size > 2 * first:
             sizes.insert(0, size)
             size //= _GROWTH
@@ -132,11 +133,11 @@ class Rows:
 
     def near(self) -> Self:
         """Return rows that are cheap to draw from: of remote ones, a subsample."""
-        return self.subsample(self._pool_rows) if is_dask(self.data) else self
+        return self.subsample(self.pool_rows) if is_dask(self.data) else self
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Self]:
         """Yield random batches without end; a round of them repeats no row."""
-        n_drawn, pool = min(len(self), max(self._pool_rows, size)), None
+        n_drawn, pool = min(len(self), max(self.pool_rows, size)), None
         while True:
             if pool is None or n_drawn < len(self):
                 pool = self._draw(n_drawn, rng)

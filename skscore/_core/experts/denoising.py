@@ -1,8 +1,7 @@
 """Estimate clean rows from noisy ones, with a product of experts as the prior.
 
-The result is a variational posterior mean: each row's posterior is taken to be
-Gaussian, with independent errors along the principal axes. The most probable row
-would be worse, as it collapses onto the sharp peaks of the experts.
+A posterior is a function of the experts on white coordinates and of the noise's
+precision along each, which returns the map from noisy rows to their posterior means.
 """
 
 from collections.abc import Callable
@@ -12,6 +11,8 @@ import numpy as np
 
 from skscore._core.data.arrays import Array, Floats, centre, like, to_numpy
 from skscore._core.experts.product import Experts, Product
+
+Posterior = Callable[[Product, Floats], Callable[[Floats], Floats]]
 
 _MOST_STEPS = 50
 # A row is done when its step is this share of the posterior's deviation.
@@ -95,8 +96,26 @@ def _posterior_mean(noisy: Floats, trust: Floats, product: Product) -> Floats:
     return result
 
 
+def wiener(product: Product, trust: Floats) -> Callable[[Floats], Floats]:
+    """Return the posterior mean under a Gaussian."""
+    return lambda noisy: noisy * like(trust / (trust + 1), noisy)
+
+
+def variational(product: Product, trust: Floats) -> Callable[[Floats], Floats]:
+    """Return the mean of the nearest Gaussian with independent white coordinates.
+
+    The most probable row would be worse, as it collapses onto the experts' peaks.
+    """
+    return lambda noisy: _posterior_mean(noisy, like(trust, noisy), product)
+
+
 def denoiser(
-    mean: Floats, mixing: Floats, rank: int, product: Product, noise_std: float
+    mean: Floats,
+    mixing: Floats,
+    rank: int,
+    product: Product,
+    noise_std: float,
+    posterior: Posterior,
 ) -> Callable[[Array], Array]:
     """Return the kernel that denoises rows, whose covariance is mixing @ mixing.T."""
     axes, deviations, _ = np.linalg.svd(mixing, full_matrices=False)
@@ -105,10 +124,11 @@ def denoiser(
     white = [replace(part, directions=part.directions @ decoder) for part in product]
     # Beyond these limits the answer no longer changes, but float32 would overflow.
     trust = np.clip(deviations / max(noise_std, 1e-6 * deviations[-1]), 1e-3, 1e6) ** 2
+    solve = posterior(white, trust)
 
     def kernel(block: Array) -> Array:
         noisy = to_numpy(centre(block, mean) @ like(axes / deviations, block))
-        change = _posterior_mean(noisy, like(trust, noisy), white) - noisy
-        return block + like(change @ like(decoder, noisy).T, block)
+        change = solve(noisy) - noisy
+        return block + like(change @ like(decoder, change).T, block)
 
     return kernel

@@ -1,7 +1,7 @@
 """Log-densities G of single components, which `skscore.densities` makes public."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import log, pi, sqrt
 
 import numpy as np
@@ -58,6 +58,11 @@ class Density(ABC):
         terms = [value, *(self.derivatives(s) if any(orders) else ())]
         return [terms[order] for order in orders]
 
+    @property
+    def _middle(self) -> Floats | float:
+        """Where G has its finest detail."""
+        return 0.0
+
     def _select(self, order: Array, signs: Floats) -> "Density":
         """Follow the components as they are flipped by `signs`, then reordered."""
         return self
@@ -69,15 +74,24 @@ class Density(ABC):
 class _Fused(Density):
     """A density whose `evaluate` computes only what is asked for."""
 
-    _mixes_gaussians = True
+    _fused: Callable[..., list[Array]]
+
+    def __init_subclass__(cls) -> None:
+        """Let a subclass's own G and derivatives replace an inherited `evaluate`."""
+        cls._mixes_gaussians = vars(cls).get("_mixes_gaussians", False)
+        plain = cls.log_density, cls.derivatives
+        if "evaluate" in vars(cls):
+            cls._fused = cls.evaluate
+        elif plain != (_Fused.log_density, _Fused.derivatives):
+            cls.evaluate = Density.evaluate  # type: ignore[method-assign]
 
     def log_density(self, s: Array) -> Array:
         """Return G(s)."""
-        return self.evaluate(s, 0)[0]
+        return self._fused(s, 0)[0]
 
     def derivatives(self, s: Array) -> Sequence[Array]:
         """Return the first three derivatives of G at `s`."""
-        return self.evaluate(s, 1, 2, 3)
+        return self._fused(s, 1, 2, 3)
 
 
 class LogCosh(_Fused):
@@ -90,6 +104,8 @@ class LogCosh(_Fused):
     >>> LogCosh().log_density(np.array([1.0, 2.0])).round(3)
     array([-0.434, -1.325])
     """
+
+    _mixes_gaussians = True
 
     def evaluate(self, s: Array, *orders: int) -> list[Array]:
         """Return the derivatives of the given orders, where order 0 is G itself."""
@@ -117,6 +133,8 @@ class Logistic(_Fused):
     >>> np.exp(Logistic().log_density(np.array([0.0, 1.0]))).round(3)
     array([0.453, 0.219])
     """
+
+    _mixes_gaussians = True
 
     def evaluate(self, s: Array, *orders: int) -> list[Array]:
         """Return the derivatives of the given orders, where order 0 is G itself."""
@@ -155,7 +173,6 @@ class Adaptive(_Fused):
     True
     """
 
-    _mixes_gaussians = False
     location_: Floats
     coefficients_: Floats
 
@@ -169,6 +186,10 @@ class Adaptive(_Fused):
         )
         values = like(mix, s) @ tanh_terms(s - like(self.location_, s), first, highest)
         return [values[:, index, :].T for index in range(len(orders))]
+
+    @property
+    def _middle(self) -> Floats:
+        return self.location_
 
     def _select(self, order: Array, signs: Floats) -> "Density":
         selected = Adaptive()
@@ -192,6 +213,8 @@ class StudentT(_Fused):
     >>> StudentT().log_density(np.array([1.0, 3.0])).round(3)
     array([-0.575, -2.773])
     """
+
+    _mixes_gaussians = True
 
     def evaluate(self, s: Array, *orders: int) -> list[Array]:
         """Return the derivatives of the given orders, where order 0 is G itself."""
@@ -235,6 +258,7 @@ class WidthMixture(_Fused):
     array([1., 1., 1., 1.])
     """
 
+    _mixes_gaussians = True
     rates = (1 / 16, 1 / 4, 1.0)
     shares_: Floats
 

@@ -9,7 +9,7 @@ These are equations (10) and (12) of Hyvärinen (2005).
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,6 +24,7 @@ from skscore._core.data.arrays import (
     squared_lengths,
 )
 from skscore._core.experts.densities import Density
+from skscore._core.linear.subspace import Subspace
 
 
 class StandardNormal(Density):
@@ -67,6 +68,11 @@ class Experts:
         """The rows α_k w_k, so that ψ = g(y) @ pulls."""
         return self.weights[:, None] * self.filters
 
+    def blurred(self, cells: Floats) -> "Experts":
+        """Widen each expert that is narrower than rounding to these `cells`."""
+        blur = np.sqrt(squared_lengths(self.filters @ cells.T) / 12)
+        return replace(self, scales=self.scales / np.maximum(blur, 1))
+
 
 Product = Sequence[Experts]
 
@@ -93,24 +99,28 @@ def score_function(block: Array, product: Product) -> Array:
 class ProductKernels:
     """A fitted product's functions of rows that are not yet centred."""
 
-    mean: Floats
+    subspace: Subspace
     product: Product
     log_constant: float
-    reference: Floats  # filters of the standard normal that `score` compares with
 
     @property
     def width(self) -> int:
         return len(self.product[0].weights)
 
     def log_density(self, block: Array) -> Array:
-        return log_density(centre(block, self.mean), self.product) + self.log_constant
+        values = log_density(centre(block, self.subspace.mean), self.product)
+        values += self.log_constant
+        return values if self.subspace.is_whole else values + self.subspace.fall(block)
 
     def gradient(self, block: Array) -> Array:
-        return score_function(centre(block, self.mean), self.product)
+        psi = score_function(centre(block, self.subspace.mean), self.product)
+        if self.subspace.is_whole:
+            return psi
+        return psi + self.subspace.fall(block, gradient=True)
 
     def losses(self, block: Array, units: Floats) -> Array:
         """Return each row's term of J, in the coordinates ``x / units``."""
-        block, laplacian, psi = centre(block, self.mean), 0, 0
+        block, laplacian, psi = centre(block, self.subspace.mean), 0, 0
         for part in self.product:
             g, g1 = part.density.evaluate(project(block, part.filters), 1, 2)
             pulls = part.pulls * units
@@ -119,4 +129,6 @@ class ProductKernels:
         return laplacian + 0.5 * squared_lengths(psi)
 
     def standardise(self, block: Array) -> Array:
-        return centre(block, self.mean) @ like(self.reference, block).T
+        return (
+            centre(block, self.subspace.mean) @ like(self.subspace.reference, block).T
+        )

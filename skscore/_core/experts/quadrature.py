@@ -6,22 +6,26 @@ from scipy.special import logsumexp, softmax
 from skscore._core.data.arrays import Floats
 from skscore._core.experts.densities import Density
 
+# Nodes end near 1e38, beyond which even a tail of |s|^−1.15 holds next to nothing.
+_REACH = 4.5
+
 
 def _masses(density: Density, weights: Floats, step: float) -> tuple[Floats, Floats]:
     """Return nodes, and the log of the mass of exp(αG) that each stands for."""
     # Nodes that spread faster and faster reach even power tails in a few hundred
     # steps, and equal steps in t give an error that falls exponentially.
-    t = np.arange(-3.3, 3.3 + step / 2, step)
+    t = np.arange(-_REACH, _REACH + step / 2, step)
     inner = 2 * np.sinh(t)
     nodes, widths = np.sinh(inner), 2 * np.cosh(inner) * np.cosh(t) * step
+    nodes = np.tile(nodes, (len(weights), 1)).T + density._middle
     with np.errstate(over="ignore", divide="ignore"):
-        values = density.log_density(np.tile(nodes, (len(weights), 1)).T)
+        values = density.log_density(nodes)
     return nodes, values * weights + np.log(widths)[:, None]
 
 
 def log_normalisers(density: Density, weights: Floats) -> Floats:
     """Return log ∫ exp(α_k G_k(s)) ds for each component."""
-    _, masses = _masses(density, weights, step=0.0125)
+    _, masses = _masses(density, weights, step=0.015)
     return logsumexp(masses, axis=0)
 
 
@@ -33,6 +37,6 @@ def draw_sources(
     masses = softmax(masses, axis=0)
     below = np.cumsum(masses, axis=0) - masses / 2
     levels = rng.random((len(weights), n_samples))
-    for row, cdf in zip(levels, below.T, strict=True):
-        row[:] = np.interp(row, cdf, nodes)
+    for row, cdf, own in zip(levels, below.T, nodes.T, strict=True):
+        row[:] = np.interp(row, cdf, own)
     return levels.T

@@ -1,129 +1,195 @@
 """Sample a product of experts on white coordinates, and find its normaliser.
 
 Many chains run as the rows of one array, and share step sizes that tune themselves.
+They start from exact draws of a square model, whose constant is known.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from math import lgamma, log, pi
+from math import log
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.linalg import qr
+from scipy.special import logsumexp, ndtr
 
-from skscore._core.data.arrays import Floats
+from skscore._core.data.arrays import Floats, like, squared_lengths, unit_rows
 from skscore._core.data.blocks import map_blocks
-from skscore._core.experts.product import Experts, log_density, score_function
+from skscore._core.experts.densities import StudentT
+from skscore._core.experts.product import Experts, Product, log_density, score_function
+from skscore._core.experts.quadrature import draw_sources, log_normalisers
 
-# Chains start from a Student's t, whose tails cover those of most models.
-_START_DEGREES = 4.0
+# Beyond so many deviations, chains move in the log of a response. A power tail is then
+# an exponential one, which they can cross.
+_KNEE = 1.0
+# The largest response whose square float32 holds, with room for a scale.
+_FARTHEST = 1e16
+# Student's t, the heaviest density on offer, has an integral from a weight of 1/4.
+_LEAST_WEIGHT = 0.27
+# With this weight it has seven degrees, and about unit variance.
+_ROUND_WEIGHT = 2
+# The most leaps in a path. More would mend little that more stages do not.
+_LONGEST = 24
+# Each stage of annealing adds about this deviation to the log weights, unless that
+# would take over 5000 stages or under 100.
+_NOISE, _PACES = 0.02, (2e-4, 0.01)
+# What float32 and the quadrature leave uncertain in each dimension.
+_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
 class _Target:
-    """The model to the power `beta`, times the start to the power 1 − `beta`."""
+    """Experts on the responses y of `basis`, as a density of v: y = sinh(basis v)."""
 
-    experts: Experts
-    beta: float = 1.0
+    product: Product
+    basis: Floats
 
-    def log_start(self, z: Floats) -> Floats:
-        nu, rank = _START_DEGREES, z.shape[1]
-        constant = lgamma((nu + rank) / 2) - lgamma(nu / 2) - rank / 2 * log(2 * pi)
-        return constant - (nu + rank) / 2 * np.log1p(np.vecdot(z, z) / 2)
+    def responses(self, v: Floats) -> Floats:
+        return _KNEE * np.sinh(v @ like(self.basis.T / _KNEE, v))
 
-    def log_model(self, z: Floats) -> Floats:
-        return log_density(z, [self.experts])
+    def positions(self, y: Floats) -> Floats:
+        return np.arcsinh(y / _KNEE) @ like(_KNEE * np.linalg.inv(self.basis).T, y)
 
-    def log_density(self, z: Floats) -> Floats:
-        return self.beta * self.log_model(z) + (1 - self.beta) * self.log_start(z)
+    def log_density(self, v: Floats) -> Floats:
+        y = self.responses(v)
+        return log_density(y, self.product) + _log_stretch(y)
 
-    def gradient(self, z: Floats) -> Floats:
-        gradient = score_function(z, [self.experts])
-        if self.beta == 1:
-            return gradient
-        pull = (_START_DEGREES + z.shape[1]) / (2 + np.vecdot(z, z))
-        return self.beta * gradient - (1 - self.beta) * pull[:, None] * z
+    def gradient(self, v: Floats) -> Floats:
+        y = self.responses(v)
+        stretch = np.sqrt(1 + (y / _KNEE) ** 2)
+        pull = score_function(y, self.product) * stretch + y / (_KNEE**2 * stretch)
+        return pull @ like(self.basis, v)
+
+
+def _log_stretch(y: Floats) -> Floats:
+    return np.log1p((y / _KNEE) ** 2).sum(axis=1) / 2
 
 
 def _leapfrog(state: Floats, target: _Target, n_steps: int) -> Floats:
     """Map rows (step, position, momentum) to (log density, end point, momentum)."""
-    step, (z, momentum) = state[:, :1], np.hsplit(state[:, 1:], 2)
+    step, (v, momentum) = state[:, :1], np.hsplit(state[:, 1:], 2)
     with np.errstate(over="ignore", invalid="ignore"):  # such paths are rejected
-        momentum = momentum + step / 2 * target.gradient(z)
+        momentum = momentum + step / 2 * target.gradient(v)
         for index in range(n_steps):
-            z = z + step * momentum
-            momentum += (step if index + 1 < n_steps else step / 2) * target.gradient(z)
-        return np.hstack([target.log_density(z)[:, None], z, momentum])
+            v = v + step * momentum
+            momentum += (step if index + 1 < n_steps else step / 2) * target.gradient(v)
+        return np.hstack([target.log_density(v)[:, None], v, momentum])
 
 
 class _Chains:
     """Hamiltonian Monte Carlo, with a move along the radius after each path."""
 
-    def __init__(self, n_chains: int, rank: int, rng: np.random.Generator) -> None:
-        radii = np.sqrt(2 / rng.chisquare(_START_DEGREES, (n_chains, 1)))
-        self.z = (radii * rng.standard_normal((n_chains, rank))).astype(np.float32)
+    def __init__(self, experts: Experts, count: int, rng: np.random.Generator) -> None:
+        rank, weights = experts.directions.shape[1], experts.weights
+        order = qr(experts.directions.T * weights**0.5, pivoting=True)[2][:rank]
+        self.basis, ones = experts.directions[order], np.ones(rank)
+        self.model = self._on_basis(experts)
+        # Few filters, or repeated ones, leave long tails along the axes of the
+        # strongest, which take over the weights of the rest. Many make the model nearly
+        # round. The start is the one that gives the higher bound on the normaliser.
+        lumped = weights @ unit_rows(self.model.directions) ** 2
+        strongest = Experts(
+            self.basis,
+            experts.scales[order],
+            np.maximum(lumped, _LEAST_WEIGHT),
+            experts.density._select(order, ones),
+        )
+        even = Experts(np.eye(rank), ones, _ROUND_WEIGHT * ones, StudentT())
+        self.start, self.log_start, y = max(
+            (self._begin(start, count, rng) for start in (strongest, even)),
+            key=lambda found: found[1] + self.gap(found[0], found[2]).mean(),
+        )
+        self.v = self.target(0).positions(y).astype(np.float32)
         self.step, self.stretch, self._rng = 0.3, rank**-0.5, rng
+
+    def _on_basis(self, experts: Experts) -> Experts:
+        directions = np.linalg.solve(self.basis.T, experts.directions.T).T
+        return replace(experts, directions=directions)
+
+    def _begin(
+        self, start: Experts, count: int, rng: np.random.Generator
+    ) -> tuple[Experts, float, Floats]:
+        """Return a square model on the basis, its log normaliser, and draws of y."""
+        log_constant = log_normalisers(start.density, start.weights).sum()
+        log_constant -= np.linalg.slogdet(start.filters).logabsdet
+        sources = draw_sources(start.density, start.weights, count, rng)
+        start = self._on_basis(start)
+        y = sources.clip(-_FARTHEST, _FARTHEST) @ np.linalg.inv(start.filters).T
+        return start, float(log_constant), y
+
+    def gap(self, start: Experts, y: Floats) -> Floats:
+        """Return the log of the model over `start`, at these responses."""
+        return log_density(y, [self.model]) - log_density(y, [start])
+
+    def target(self, beta: float) -> _Target:
+        """Return the model to the power `beta`, times the start to the rest of 1."""
+        parts = (self.model, beta), (self.start, 1 - beta)
+        product = [replace(part, weights=part.weights * p) for part, p in parts if p]
+        return _Target(product, self.basis)
 
     def _accept(self, proposal: Floats, log_ratio: Floats) -> tuple[Floats, float]:
         accepted = np.log(self._rng.random(len(proposal))) < log_ratio
-        self.z = np.where(accepted[:, None], proposal, self.z)
+        self.v = np.where(accepted[:, None], proposal, self.v)
         return accepted, float(accepted.mean())
 
-    def advance(self, target: _Target, longest: int, tuning: float) -> None:
+    def advance(self, target: _Target, tuning: float) -> None:
         """Move every chain, and the step sizes by `tuning` towards good acceptance."""
-        (n_chains, rank), rng = self.z.shape, self._rng
-        width = len(target.experts.weights)
-        here = map_blocks(target.log_density, self.z, width)
+        (n_chains, rank), rng = self.v.shape, self._rng
+        width = len(self.model.weights)
+        here = map_blocks(target.log_density, self.v, width)
         # Steps of many sizes serve both the sharp middle and the wide tails.
         steps = self.step * np.exp(rng.uniform(-1, 0.5, (n_chains, 1)))
-        momentum = rng.standard_normal(self.z.shape, dtype=np.float32)
-        n_steps = min(int(1.5 / self.step) + 1, longest)
-        state = np.hstack([steps, self.z, momentum], dtype=np.float32)
+        momentum = rng.standard_normal(self.v.shape, dtype=np.float32)
+        n_steps = min(int(1.5 / self.step) + 1, _LONGEST)
+        state = np.hstack([steps, self.v, momentum], dtype=np.float32)
         end = map_blocks(
             partial(_leapfrog, target=target, n_steps=n_steps), state, width
         )
-        there, (z, final) = end[:, 0], np.hsplit(end[:, 1:], 2)
+        there, (v, final) = end[:, 0], np.hsplit(end[:, 1:], 2)
         with np.errstate(over="ignore", invalid="ignore"):
-            kinetic = (np.vecdot(final, final) - np.vecdot(momentum, momentum)) / 2
-            accepted, rate = self._accept(z, there - here - kinetic)
-        self.step *= np.exp(tuning * (rate - 0.75))
-        here = np.where(accepted, there, here)
+            kinetic = (squared_lengths(final) - squared_lengths(momentum)) / 2
+            accepted, rate = self._accept(v, there - here - kinetic)
+            self.step *= np.exp(tuning * (rate - 0.75))
+            here = np.where(accepted, there, here)
 
-        # A path keeps its energy, so alone it would cross heavy tails very slowly.
-        logs = self.stretch * rng.standard_normal(n_chains, dtype=np.float32)
-        z = self.z * np.exp(logs)[:, None].astype(np.float32)
-        there = map_blocks(target.log_density, z, width)
-        _, rate = self._accept(z, there - here + rank * logs)
+            # A path keeps its energy, so alone it would change all sizes very slowly.
+            logs = self.stretch * rng.standard_normal(n_chains, dtype=np.float32)
+            y = target.responses(self.v)
+            moved = y * np.exp(logs)[:, None].astype(np.float32)
+            gain = log_density(moved, target.product) - here + _log_stretch(y)
+            _, rate = self._accept(target.positions(moved), gain + rank * logs)
         self.stretch = min(self.stretch * np.exp(tuning * (rate - 0.45)), 2.0)
 
 
 def draw(experts: Experts, n_samples: int, rng: np.random.Generator) -> Floats:
     """Return draws from the experts' product."""
-    rank, target = experts.directions.shape[1], _Target(experts)
-    chains = _Chains(min(max(n_samples, 32), max(2**15 // rank, 256)), rank, rng)
+    rank = experts.directions.shape[1]
+    chains = _Chains(experts, min(max(n_samples, 32), max(2**15 // rank, 256)), rng)
+    target = chains.target(1)
     for index in range(100):
-        chains.advance(target, 32, tuning=1 if index < 60 else 0.2)
+        chains.advance(target, tuning=1 if index < 60 else 0.2)
     draws = np.empty((n_samples, rank))
-    for first in range(0, n_samples, len(chains.z)):
+    for first in range(0, n_samples, len(chains.v)):
         for _ in range(5):
-            chains.advance(target, 32, tuning=0)
-        draws[first : first + len(chains.z)] = chains.z[: n_samples - first]
-    return draws
+            chains.advance(target, tuning=0)
+        draws[first : first + len(chains.v)] = chains.v[: n_samples - first]
+    return target.responses(draws) @ np.linalg.inv(target.basis).T
 
 
 def log_normaliser(experts: Experts, rng: np.random.Generator) -> tuple[float, float]:
     """Return log ∫ q and its standard error, by annealed importance sampling."""
     rank = experts.directions.shape[1]
-    chains = _Chains(max(2**12 // rank, 256), rank, rng)
-    target, log_weights = _Target(experts, 0.0), np.zeros(len(chains.z))
-    pace = 0.0
-    while target.beta < 1:
-        gap = target.log_model(chains.z) - target.log_start(chains.z)
-        beta = min(target.beta + pace, 1.0)
-        log_weights += (beta - target.beta) * gap
-        target = _Target(experts, beta)
-        chains.advance(target, 8, tuning=0.3)
-        # Every stage adds about the same small variance to the weights.
-        pace = min(max(0.02 / float(gap.std()), 2e-4), 0.01)
+    chains = _Chains(experts, max(2**12 // rank, 256), rng)
+    target, log_weights = chains.target(0), np.zeros(len(chains.v))
+    beta = pace = 0.0
+    while beta < 1:
+        gap = chains.gap(chains.start, target.responses(chains.v))
+        last, beta = beta, min(beta + pace, 1.0)
+        log_weights += (beta - last) * gap
+        chains.advance(target := chains.target(beta), tuning=0.3)
+        pace = float(np.clip(_NOISE / (gap.std() + _ROUNDING), *_PACES))
     log_mean = logsumexp(log_weights) - log(len(log_weights))
-    error = np.exp(log_weights - log_mean).std(ddof=1) / len(log_weights) ** 0.5
-    return float(log_mean), float(error)
+    # The chains may miss the rare large weights, which the upper logs foretell.
+    spread = np.ptp(np.quantile(log_weights, ndtr([0, 2]))) / 2
+    variance = max(np.exp(log_weights - log_mean).var(), np.expm1(spread**2))
+    error = np.sqrt(variance / len(log_weights)) + _ROUNDING * rank
+    return chains.log_start + float(log_mean), float(error)

@@ -43,6 +43,8 @@ _RIDGE = 1e-5
 # Where tanh has levelled off, g points inwards by this over the variance, but by no
 # less than the second. So tails fall slowly only where the variance shows that they do.
 _FALL, _LEAST_FALL = 0.7, 0.1
+# The best of all directions in noise gains about so many nats for each dimension.
+_SEARCH = 1.5
 # Each set of the three rules for tails that may bind.
 _BINDING = np.array(list(product([0.0, 1.0], repeat=3))[1:])[:, None, :]
 
@@ -154,24 +156,22 @@ class Shapes:
         return Experts(self._directions, self._scales, np.ones(len(shares)), density)
 
     def describe(self, rows: Rows, smoothing: float) -> Experts:
-        """Return the shapes, or a Gaussian where that makes `rows` the likelier.
+        """Return the shapes, or a Gaussian where new rows would be likelier under it.
 
         Score matching sees only slopes, and may put mass between separate values.
         """
         experts = self.experts(smoothing)
         density = experts.density
+        assert isinstance(density, Adaptive)
 
         def kernel(block: Array, weight: Array = None) -> list[Array]:
             values = density.log_density(project(block, experts.filters))
             return [column_sums(values, weight)]
 
         own = rows.mean(kernel)[0] - log_normalisers(density, experts.weights)
+        # Akaike's correction, for the shape's terms and for the search of its filter.
+        own -= (FULL + _SEARCH * len(own)) / rows.worth
         worse = own < -np.log(2 * np.pi * np.e * self._variance) / 2
-        assert isinstance(density, Adaptive)
-        gaussian = np.zeros_like(density.coefficients_)
-        gaussian[:, 0], gaussian[:, 1] = (
-            -1 / self._variance,
-            self._mean / self._variance,
-        )
-        density.coefficients_[worse] = gaussian[worse]
+        line = np.c_[-np.ones_like(own), self._mean] / self._variance[:, None]
+        density.coefficients_[worse] = np.pad(line[worse], [(0, 0), (0, FULL)])
         return experts

@@ -1,6 +1,6 @@
 """Weighted means and covariances, in one pass, that merge exactly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -30,12 +30,17 @@ def check_square(n_features: int, limit: int = MAX_SIDE) -> None:
         )
 
 
+def reciprocal(std: Floats) -> Floats:
+    """Return ``1 / std``, with 0 for constant features."""
+    return np.divide(1.0, std, out=np.zeros_like(std), where=std > 0)
+
+
 @dataclass(frozen=True)
 class Moments:
     """The first two moments of some rows.
 
     With fewer rows than features, `spread` is a short factor F of the
-    covariance FᵀF. Otherwise it is the square covariance itself.
+    covariance FᵀF, from `principal`. Otherwise it is the square covariance itself.
     """
 
     weight: float
@@ -44,6 +49,7 @@ class Moments:
     eps: float  # relative rounding error of the data's dtype
     past_eps: float  # the same, of the coarsest type that the values seem to come from
     typical: Floats  # each feature's range over a few ordinary rows
+    whole: bool  # whether those hold whole numbers only
 
     @property
     def is_factor(self) -> bool:
@@ -79,6 +85,14 @@ class Moments:
         if not varies.all():
             covariance = covariance[np.ix_(varies, varies)]
         return covariance / self.std[varies] / self.std[varies, None]
+
+    def principal(self) -> "Moments":
+        """Turn a factor's rows into principal components, which show no row of data."""
+        if not self.is_factor or not np.isfinite(self.variance.sum()):
+            return self
+        factor = self.spread * reciprocal(self.std)
+        turn = np.linalg.eigh(factor @ factor.T).eigenvectors
+        return replace(self, spread=turn.T @ self.spread)
 
     @cached_property
     def rounding_noise(self) -> Floats:
@@ -144,7 +158,8 @@ def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
     with np.errstate(invalid="ignore", over="ignore"):
         few = _few_rows(X, weight)
         origin = _origin(few)
-        widened = np.any(few % 1) and np.array_equal(few, few.astype(np.float32))
+        whole = not np.any(few % 1)
+        widened = not whole and np.array_equal(few, few.astype(np.float32))
         past_eps = max(eps, 2.0**-23) if widened else eps
         if n_samples < n_features:
             share = np.full(n_samples, 1 / total) if weight is None else weight / total
@@ -156,7 +171,10 @@ def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
             first, second = sum_blocks(partial(moment_sums, origin=origin), X, *weights)
             shift = first / total
             spread = second / total - np.outer(shift, shift)
-        return Moments(total, origin + shift, spread, eps, past_eps, few[-1] - few[0])
+        typical = few[-1] - few[0]
+        return Moments(
+            total, origin + shift, spread, eps, past_eps, typical, whole
+        ).principal()
 
 
 def merge_moments(a: Moments, b: Moments) -> Moments:
@@ -176,4 +194,5 @@ def merge_moments(a: Moments, b: Moments) -> Moments:
         max(a.eps, b.eps),
         max(a.past_eps, b.past_eps),
         np.maximum(a.typical, b.typical),
-    )
+        a.whole and b.whole,
+    ).principal()

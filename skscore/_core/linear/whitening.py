@@ -13,13 +13,17 @@ from skscore._core.data.arrays import (
     inverse_root,
     leading_signs,
     like,
+    squared_lengths,
 )
 from skscore._core.data.rows import Rows
-from skscore._core.linear.moments import Moments, moment_sums
+from skscore._core.linear.moments import Moments, moment_sums, reciprocal
 
 # Below this share of the largest eigenvalue, a float64 covariance cannot tell a
 # direction from the rounding of data that was once stored in float32.
 _EIGENVALUE_FLOOR = 1e-13
+# The most that float32 leaves of a direction under the offsets that amplifiers give,
+# and how far below all others such a direction lies. Both are of deviations.
+_GHOST, _GAP = 5e-4, 1000
 # Deviations within this ratio cost a covariance's eigenvalues few digits.
 _LIKE_UNITS = 30
 
@@ -33,6 +37,7 @@ class Whitening:
     components: Floats  # (rank, n_features)
     mixing: Floats  # (n_features, rank)
     axes: Floats  # (rank, n_features), orthonormal in standardised coordinates
+    stray: float  # the standardised deviation in the directions that were dropped
 
     @property
     def rank(self) -> int:
@@ -43,32 +48,28 @@ class Whitening:
         """The variance in x that each white coordinate accounts for."""
         return np.square(self.mixing).sum(axis=0)
 
-    def _graded_qr(self) -> tuple[Floats, Floats]:
-        # Householder steps keep small rows accurate if large ones come first.
-        order = np.argsort(-self.std)
-        basis, triangle = np.linalg.qr(self.mixing[order])
-        return basis[np.argsort(order)], np.diag(triangle)
-
     @property
     def principal_axes(self) -> Floats:
         """The columns of `mixing`, made orthonormal."""
-        basis, diagonal = self._graded_qr()
+        basis, diagonal = _graded_qr(self.mixing)
         return basis * np.sign(diagonal)
 
-    @property
-    def log_volume(self) -> float:
-        """The log-volume, in the units of x, of a unit cube in white coordinates."""
-        varies = self.std > 0
-        if self.rank == varies.sum():
-            standardised = self.mixing[varies] / self.std[varies, None]
-            log_det = np.linalg.slogdet(standardised).logabsdet
-            return float(log_det + np.log(self.std[varies]).sum())
-        return float(np.log(np.abs(self._graded_qr()[1])).sum())
+
+def _graded_qr(columns: Floats) -> tuple[Floats, Floats]:
+    # Householder steps keep small rows accurate if large ones come first.
+    order = np.argsort(-squared_lengths(columns))
+    basis, triangle = np.linalg.qr(columns[order])
+    return basis[np.argsort(order)], np.diag(triangle)
 
 
-def reciprocal(std: Floats) -> Floats:
-    """Return ``1 / std``, with 0 for constant features."""
-    return np.divide(1.0, std, out=np.zeros_like(std), where=std > 0)
+def log_volume(edges: Floats) -> float:
+    """Return the log-volume that these columns span, in however unlike units."""
+    sizes = np.sqrt(squared_lengths(edges))
+    used = sizes > 0
+    if edges.shape[1] == used.sum():
+        log_det = np.linalg.slogdet(edges[used] / sizes[used, None]).logabsdet
+        return float(log_det + np.log(sizes[used]).sum())
+    return float(np.log(np.abs(_graded_qr(edges)[1])).sum())
 
 
 def affine_map(mean: Floats, filters: Floats, dtype: str) -> Callable[[Array], Array]:
@@ -96,7 +97,22 @@ def rewhiten(rows: Rows) -> tuple[Rows, Floats]:
 
 
 def _floor(values: Floats) -> float:
-    return float(max(_EIGENVALUE_FLOOR, len(values) * 2.0**-52) * values[-1])
+    return float(max(_EIGENVALUE_FLOOR, len(values) * 2.0**-52) * values.max())
+
+
+def _ghosts(moments: Moments, values: Floats, axes: Floats) -> Array:
+    """Say which directions are the rounding of float32 data, since rescaled."""
+    ghosts = (values < _GHOST**2) & (not moments.whole)
+    if ghosts.any():
+        weights = axes[ghosts] * reciprocal(moments.std)
+        stored = np.square(weights) @ (2.0**-23 * moments.mean) ** 2
+        # An average reference was rounded under an offset that it then removed.
+        weights *= leading_signs(weights.T)[:, None]
+        weights /= weights.max(axis=1, keepdims=True)
+        is_sum = np.all(np.abs(weights * (1 - weights)) < 1 / _GAP**0.5, axis=1)
+        ghosts[ghosts] = is_sum | (values[ghosts] < stored)
+    others = values[~ghosts].min(initial=np.inf)
+    return ghosts & (_GAP**2 * values[ghosts].max(initial=0) < others)
 
 
 def whiten_standardised(moments: Moments) -> Whitening:
@@ -105,16 +121,17 @@ def whiten_standardised(moments: Moments) -> Whitening:
     inverse = reciprocal(std)
     if moments.is_factor:
         factor = moments.spread * inverse
-        values, vectors = np.linalg.eigh(factor @ factor.T)
-        axes = vectors.T @ factor
-        axes *= reciprocal(np.linalg.norm(axes, axis=1))[:, None]
+        values = squared_lengths(factor)
+        axes = factor * reciprocal(np.sqrt(values))[:, None]
     else:
         values, vectors = np.linalg.eigh(moments.spread * inverse * inverse[:, None])
         axes = vectors.T
     kept = values > np.maximum(_floor(values), axes**2 @ moments.rounding_noise)
+    kept[kept] = ~_ghosts(moments, values[kept], axes[kept])
+    stray = float(np.abs(values[~kept]).sum() ** 0.5)
     roots, axes = np.sqrt(values[kept]), axes[kept]
     components, mixing = axes * inverse / roots[:, None], (axes * std).T * roots
-    return Whitening(moments.mean, std, components, mixing, axes)
+    return Whitening(moments.mean, std, components, mixing, axes, stray)
 
 
 def _whiten_full_rank(moments: Moments) -> Whitening | None:
@@ -122,11 +139,13 @@ def _whiten_full_rank(moments: Moments) -> Whitening | None:
     std = moments.std
     values, vectors = np.linalg.eigh(moments.spread)
     noise = np.max(moments.rounding_noise * std**2)
-    if values[0] <= max(noise, _floor(values) * (std.max() / std.min()) ** 4):
+    ratio = (std.max() / std.min()) ** 2
+    gapped = np.any(ratio * values[1:] > _GAP**2 * values[:-1])
+    if gapped or values[0] <= max(noise, _floor(values) * ratio**2):
         return None
     roots, vectors = np.sqrt(values[::-1]), vectors[:, ::-1]
     components, mixing = (vectors / roots).T, vectors * roots
-    return Whitening(moments.mean, std, components, mixing, np.eye(len(std)))
+    return Whitening(moments.mean, std, components, mixing, np.eye(len(std)), 0.0)
 
 
 def whiten(moments: Moments) -> Whitening:

@@ -21,6 +21,9 @@ from skscore._core.optimize.solvers import Evaluation, Preconditioner
 _STIFF_SHARE = 0.12
 # J has no minimum in a free width once some rows lie on a filter's zero plane.
 _SCALE_RANGE = (0.5, 20.0)
+# An expert's term of J has a standard error near α scale^1.5 / √n_rows, and a search of
+# all directions finds about this many times √rank of them in noise.
+_OPTIMISM = 3
 
 
 def learns_widths(density: Density) -> bool:
@@ -32,12 +35,13 @@ def _least_weight(experts: Experts) -> float:
     """Return the weight that keeps experts with power tails normalisable.
 
     Each falls as |y|^(−4α). Leaving along any d dimensions crosses at least
-    m − n + d of m filters in general position, so 4α > n/m is enough.
+    m − n + d of m filters in general position, so 4α > n/m is enough. Along any one
+    line, the tail is also kept no heavier than Cauchy's.
     """
     if not learns_widths(experts.density):
         return 1e-12 * experts.weights.max()
     n_filters, rank = experts.directions.shape
-    return (1.1 * rank + 3) / (4 * n_filters)
+    return max((1.1 * rank + 3) / n_filters, 2 / (n_filters - rank + 1)) / 4
 
 
 class Balance:
@@ -47,21 +51,20 @@ class Balance:
     fits the faintest rows, where ψ is large, and leaves the rest far too improbable.
     """
 
-    def __init__(self, experts: Experts) -> None:
+    def __init__(self, experts: Experts, n_rows: int) -> None:
+        self.n_rows = n_rows
         self.tilt = 0.0 if learns_widths(experts.density) else None
         self.excess = 0.0  # R over the rank, less 1, at the last evaluation
-        self.loss = self._wanted = 0.0
+        self.loss = self._wanted = 0.0  # the plain J there, and the tilt it calls for
 
     def observe(self, experts: Experts, found: Gradient) -> None:
-        """Note this point's plain J, and which tilt would balance it."""
-        self.loss = found.loss
-        if self.tilt is None:
-            return
+        """Note which tilt would balance this point."""
+        assert self.tilt is not None
         # If all weights are multiplied by c, J becomes c × linear + c² × square.
-        self.loss -= self.tilt * found.inward
+        untilted = found.loss - self.tilt * found.inward
         square = experts.weights @ found.weights - found.loss
         c = experts.directions.shape[1] / found.inward
-        self._wanted = -(self.loss - square + 2 * c * square) / found.inward
+        self._wanted = -(untilted - square + 2 * c * square) / found.inward
         self.excess = 1 / c - 1
 
     def adjust(self, share: float) -> None:
@@ -70,10 +73,29 @@ class Balance:
             self.tilt += share * float(self._wanted - self.tilt)
 
 
+def _penalised(experts: Experts, found: Gradient, n_rows: int) -> Gradient:
+    """Add to J what its sampling noise alone would give experts of these widths."""
+    density, weights, scales = experts.density, experts.weights, experts.scales
+    costs = _OPTIMISM * (experts.directions.shape[1] / n_rows) ** 0.5 * scales**1.5
+    if isinstance(density, WidthMixture):
+        rates = np.power(density.rates, 1.5)
+        found = found._replace(shares=found.shares + np.outer(weights * costs, rates))
+        costs = costs * (density.shares_ @ rates)
+    return found._replace(
+        loss=found.loss + float(weights @ costs),
+        filters=found.filters + (1.5 * costs / scales**2)[:, None] * experts.pulls,
+        weights=found.weights + costs,
+    )
+
+
 def evaluate(rows: Rows, balance: Balance, experts: Experts) -> Evaluation:
     """Return the tilted J and its gradient, which is zero where a bound blocks it."""
     found = score_matching(rows, experts, tilt=balance.tilt)
-    balance.observe(experts, found)
+    balance.loss = found.loss
+    if balance.tilt is not None:
+        balance.loss -= balance.tilt * found.inward
+        found = _penalised(experts, found, balance.n_rows)
+        balance.observe(experts, found)
     loss, by_filters, by_weights, by_shares, *_ = found
     roots = np.sqrt(experts.weights)[:, None]
     by_filters *= experts.scales[:, None] / roots

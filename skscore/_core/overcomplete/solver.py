@@ -6,7 +6,7 @@ from itertools import islice
 
 import numpy as np
 
-from skscore._core.data.arrays import Floats, unit_rows
+from skscore._core.data.arrays import Floats, project, to_numpy, unit_rows
 from skscore._core.data.rows import Rows
 from skscore._core.experts.densities import Density, WidthMixture
 from skscore._core.experts.objective import score_matching
@@ -23,6 +23,11 @@ from skscore._core.overcomplete import frame
 # More rows than this no longer tighten the default tolerance.
 _ENOUGH_ROWS = 2**18
 _MOST_TILTS = 12
+# So many rows show typical responses, and unit values this close count as the same.
+_FEW, _SAME = 1024, 0.02
+# Default tolerances, in units of 1/√n_rows. Both are about a fifth of the gradient's
+# sampling error, which free widths make the larger.
+_SHARE, _FREE_SHARE = 0.25, 0.6
 
 
 def random_directions(n_filters: int, rank: int, rng: np.random.Generator) -> Floats:
@@ -38,9 +43,22 @@ def initial_experts(rows: Rows, directions: Floats, density: Density) -> Experts
     if frame.learns_widths(density):
         scales = 4 * ones
     experts = Experts(directions, scales, ones, density)
-    loss, _, by_weights, *_ = score_matching(rows.subsample(1024), experts)
+    loss, _, by_weights, *_ = score_matching(rows.subsample(_FEW), experts)
     linear, quadratic = 2 * loss - by_weights.sum(), 2 * (by_weights.sum() - loss)
     return frame.with_weights(experts, ones * max(abs(linear / quadratic), 1e-9))
+
+
+def count_stuck(rows: Rows, experts: Experts) -> int:
+    """Count the filters that repeat another, if most have one response to most rows.
+
+    J piles filters on such planes. Other repeats only say that fewer would do.
+    """
+    units = experts.directions
+    repeats = np.abs(np.triu(units @ units.T, 1)).max(axis=0) > 1 - _SAME
+    if not repeats.any() or len(rows) < _FEW:
+        return 0
+    y = to_numpy(project(rows.subsample(_FEW).data, units))
+    return int(repeats.sum()) * bool(np.median(abs(y - np.median(y, axis=0))) < _SAME)
 
 
 def _batch_size(experts: Experts) -> int:
@@ -48,8 +66,8 @@ def _batch_size(experts: Experts) -> int:
     return max(16 * experts.directions.shape[1], 1024)
 
 
-def _balanced(rows: Rows, experts: Experts) -> frame.Balance:
-    balance = frame.Balance(experts)
+def _balanced(rows: Rows, experts: Experts, n_rows: int) -> frame.Balance:
+    balance = frame.Balance(experts, n_rows)
     if balance.tilt is not None:
         frame.evaluate(rows, balance, experts)
         balance.adjust(1)
@@ -57,14 +75,18 @@ def _balanced(rows: Rows, experts: Experts) -> frame.Balance:
 
 
 def _descend(
-    experts: Experts, batches: Iterable[Rows], paces: list[float], dtype: str
+    experts: Experts,
+    batches: Iterable[Rows],
+    paces: list[float],
+    dtype: str,
+    n_rows: int,
 ) -> Iterator[tuple[Experts, float]]:
     """Take a step on each batch; yield the result, and the batch's loss before it."""
     # Momentum that is cut short would count the first batches more than the last.
     annealer = Annealer(momentum=0.8 if len(paces) >= 30 else 0.0)
     stiff, balance = frame.Frame(experts.directions.shape[1], dtype), None
     for pace, batch in zip(paces, batches, strict=False):
-        balance = balance or _balanced(batch, experts)
+        balance = balance or _balanced(batch, experts, n_rows)
         gradient = frame.evaluate(batch, balance, experts).gradient
         balance.adjust(0.3)
         uphill = stiff.preconditioner(experts)(gradient)
@@ -95,9 +117,9 @@ def _anneal(
     if len(rows) < 4 * size:
         return
     n_seen = min(max(7000 * rank, min(2 * len(rows), 8 * _ENOUGH_ROWS)), 12 * len(rows))
-    run = n_seen // (10 * size)
+    run = max(n_seen // (10 * size), 1)
     paces = np.linspace(1, 0, 10 * run, endpoint=False).tolist()
-    steps = _descend(experts, rows.batches(size, rng), paces, rows.dtype)
+    steps = _descend(experts, rows.batches(size, rng), paces, rows.dtype, len(rows))
     for _ in range(10):
         experts, loss = _last_and_mean(islice(steps, run))
         yield Progress(experts, loss, float("nan"), False)
@@ -113,7 +135,9 @@ def continue_stream(
     seen = n_seen + size * np.arange(n_steps)
     paces = (1 / (1 + seen / (800 * rank))).tolist()
     batches = rows.batches(size, rng)
-    return _last_and_mean(_descend(experts, batches, paces, rows.dtype))
+    return _last_and_mean(
+        _descend(experts, batches, paces, rows.dtype, n_seen + len(rows))
+    )
 
 
 def solve_overcomplete(
@@ -124,9 +148,9 @@ def solve_overcomplete(
         # A share of the gradient's sampling error. A small model has one minimum
         # and is worth finding exactly. A large one, or one with free widths, has
         # many that score alike.
-        share = 0.25
-        if not frame.learns_widths(experts.density):
-            share *= min(experts.directions.size**0.5 / 100, 1)
+        share = _SHARE * min(experts.directions.size**0.5 / 100, 1)
+        if frame.learns_widths(experts.density):
+            share = _FREE_SHARE
         tol = share / np.sqrt(min(len(rows), _ENOUGH_ROWS))
     if rng is not None:
         for progress in _anneal(rows.near(), experts, rng):
@@ -136,7 +160,7 @@ def solve_overcomplete(
     def precondition(point: Experts) -> Preconditioner:
         return frame.Frame(point.directions.shape[1], "float64").preconditioner(point)
 
-    balance = _balanced(rows.subsample(8192), experts)
+    balance = _balanced(rows.subsample(8192), experts, len(rows))
     for attempt in range(_MOST_TILTS + 1):
         iterates = lbfgs(
             partial(frame.evaluate, rows, balance),

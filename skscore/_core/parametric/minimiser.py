@@ -9,7 +9,7 @@ from scipy.linalg import qr
 
 from skscore._core.data.arrays import Floats, column_dots, column_sums
 from skscore._core.data.rows import Rows
-from skscore._core.linear.whitening import reciprocal
+from skscore._core.linear.moments import reciprocal
 from skscore._core.optimize.solvers import Evaluation, Progress, lbfgs, new_memory
 
 # Up to this many parameters, their covariances are kept in full.

@@ -1,0 +1,64 @@
+"""What a row loses in log-density by leaving the training data's subspace."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skscore._core.data.arrays import (
+    Array,
+    Floats,
+    as_float,
+    float_type,
+    like,
+    namespace,
+    squared_lengths,
+)
+
+# A row may stray by so many deviations of the training rows, or roundings of its own
+# type, and always by as much as printing five digits would move it.
+_DEVIATIONS, _ROUNDINGS, _LEAST = 30, 4, 3e-5
+# Nats lost for each such tolerance beyond the first. No density falls nearly as fast,
+# and a loss that grows only linearly leaves the rest of a mean its digits.
+_STEEPNESS = 1000
+
+
+@dataclass(frozen=True)
+class Subspace:
+    """The span of `reference`, whose rows are orthonormal on standardised features."""
+
+    mean: Floats
+    std: Floats
+    reference: Floats
+    stray: float  # the training rows' standardised deviation from it
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.reference) == len(self.mean)
+
+    def _tolerances(self, dtype: str) -> Floats:
+        varies = self.std > 0
+        rounding = _ROUNDINGS * float(np.finfo(dtype).eps) * np.abs(self.mean)
+        own = float(np.linalg.norm(rounding[varies] / self.std[varies]))
+        # A constant has no deviation to go by, so the other features lend it one.
+        constant = np.maximum(rounding, _LEAST * min(self.std.max() or 1, 1))
+        share = max(_DEVIATIONS * self.stray, own, _LEAST)
+        return np.where(varies, share * self.std, constant)
+
+    def fall(self, block: Array, *, gradient: bool = False) -> Array:
+        """Return what each row adds to its log-density, or the `gradient` of that."""
+        xp, dtype = namespace(block), float_type(block)
+        x, rank = as_float(block, "float64"), max(len(self.reference), 1)
+        x, units = x - like(self.mean, x), like(self._tolerances(dtype), x)
+        reference = like(self.reference, x)
+        inside = x @ reference.T
+        outside = (x - inside @ (reference * like(self.std**2, x))) / units
+        distance = xp.sqrt(squared_lengths(outside))
+        # Rounding grows with a row, so what is allowed does too.
+        allowed = xp.sqrt(1 + squared_lengths(inside) / rank)
+        result = xp.maximum(distance, allowed) - allowed
+        if gradient:
+            outward = outside / units / xp.maximum(distance, allowed)[:, None]
+            along = inside @ reference / (rank * allowed[:, None])
+            result = as_float(result > 0, "float64")[:, None] * (outward - along)
+        limit = float(np.finfo(dtype).max) / 2
+        return as_float(xp.clip(-_STEEPNESS * result, -limit, limit), dtype)
