@@ -16,6 +16,7 @@ SUITES = [
     "ica",
     "overcomplete",
     "images",
+    "tables",
     "graphs",
     "density",
     "scale",

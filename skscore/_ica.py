@@ -169,7 +169,9 @@ class ScoreMatchingICA(BaseICA):
         standard = coordinates.encoder * coordinates.white.std
         glitch = np.linalg.inv(np.linalg.qr(standard.T).R.T)
         solver = CompleteSolver(rows, start, glitch, warm=self._is_warm())
-        return solver.stages(goal), partial(solver.describe, cells=coordinates.cells)
+        return solver.stages(goal), partial(
+            solver.describe, cells=coordinates.cells, coarse=coordinates.is_coarse
+        )
 
     def _weights(self) -> Floats:
         return np.ones(len(self.scales_))

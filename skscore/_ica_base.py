@@ -83,6 +83,11 @@ class Coordinates:
         return (self.encoder * self.steps).T[self.steps > 0]
 
     @property
+    def is_coarse(self) -> bool:
+        """Whether some feature varies less than its rounding does, as a rare flag."""
+        return bool(np.any(self.steps**2 > 12 * self.white.std**2))
+
+    @property
     def log_volume(self) -> float:
         """What the units of X and the dropped directions add to a log normaliser."""
         n_dropped = self.white.rank - self.rank

@@ -5,7 +5,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from skscore._core.data.arrays import Array, Floats, inverse_root, to_numpy, unit_rows
+from skscore._core.data.arrays import (
+    Array,
+    Floats,
+    inverse_root,
+    to_numpy,
+    unit_rows,
+)
 from skscore._core.data.blocks import take_rows
 from skscore._core.data.rounding import dithered
 from skscore._core.data.rows import Rows
@@ -188,7 +194,6 @@ class OvercompleteICA(BaseICA):
                         rows, experts, n_seen - len(rows), rng
                     )
                     losses = np.append(losses, loss)
-            experts = self._described(coordinates, experts)
             store(self, self._attributes(coordinates, moments.eps, experts))
             self.loss_curve_ = np.asarray(losses, dtype=np.float64)
             self.n_iter_, self.converged_ = max(len(losses), 1), False
@@ -238,25 +243,26 @@ class OvercompleteICA(BaseICA):
     def _count_components(self, rank: int) -> int:
         return self.n_components or 2 * rank
 
-    def _basis(self, white: Coordinates) -> Floats:
-        if not white.rank:
-            return white.basis
+    def _dithers(self, coordinates: Coordinates) -> bool:
+        """Say whether to spread rounded rows, on whose ties experts become spikes.
+
+        The paper's single width needs that only on coarse data.
+        """
         free = learns_widths(self._new_density())
+        return free or (coordinates.is_coarse and self.whiten)
+
+    def _basis(self, white: Coordinates) -> Floats:
+        if not white.rank or (self.whiten and not self._dithers(white)):
+            return white.basis
         if self.whiten:
-            # White as `_dithered` leaves the rows.
-            cells = white.cells
-            return (
-                inverse_root(white.basis + cells.T @ cells / 12)
-                if free
-                else white.basis
-            )
+            return inverse_root(white.basis + white.cells.T @ white.cells / 12)
         # Free widths take up any one unit, so their range is relative to the data.
         variances = white.white.variances[: white.rank]
-        return np.diag(np.sqrt(variances / (variances.mean() if free else 1)))
+        unit = variances.mean() if learns_widths(self._new_density()) else 1
+        return np.diag(np.sqrt(variances / unit))
 
     def _dithered(self, rows: Rows, coordinates: Coordinates) -> Rows:
-        """Spread rounded rows, on whose ties learnt widths would shrink to spikes."""
-        if learns_widths(self._new_density()):
+        if self._dithers(coordinates):
             rows = dithered(rows, coordinates.cells)
         return rows.cached()
 
@@ -279,13 +285,9 @@ class OvercompleteICA(BaseICA):
                     "rows tie along them, as in flat or enlarged pictures. Use fewer "
                     "filters, or pictures with texture at their own size."
                 )
-            return self._described(coordinates, experts)
+            return experts
 
         return solve_overcomplete(rows, start, self.tol, rng), finish
-
-    def _described(self, coordinates: Coordinates, experts: Experts) -> Experts:
-        free = learns_widths(experts.density) or not coordinates.rank
-        return experts if free else experts.blurred(coordinates.cells)
 
     def _weights(self) -> Floats:
         return self.weights_

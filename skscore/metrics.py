@@ -78,7 +78,7 @@ def log_partition(
 
     ``score_samples(X) - value`` is the normalised log-density, so that all models
     compare in nats. For :class:`~skscore.OvercompleteICA` this runs annealed
-    importance sampling, which takes some seconds. The other models are
+    importance sampling, which can take some seconds. The other models are
     normalised already, and give zero.
 
     Parameters

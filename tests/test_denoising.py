@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import softmax
 from skimage import data
 from sklearn.feature_extraction.image import extract_patches_2d
 
+from benchmarks.sources import draw_sources
 from skscore import DCRemover, OvercompleteICA, ScoreMatchingGaussian, ScoreMatchingICA
 from tests.cases import ICAS, MODELS, each
 
@@ -21,18 +23,51 @@ def test_the_gaussian_is_wieners_filter(X):
     assert_allclose(model.denoise(X, 1.5), expected, atol=1e-10)
 
 
-@each(PRIORS[:4])
-@pytest.mark.parametrize("kind", ["laplace", "uniform", "exponential"])
-def test_near_the_posterior_mean_by_quadrature(model, kind, rng):
-    clean = getattr(rng, kind)(size=(5000, 2)) @ [[1.0, 0.4], [-0.3, 0.8]]
-    clean = (clean - clean.mean(axis=0)) / clean.std()
-    noisy = clean[:200] + rng.normal(0, 0.5, (200, 2))
-    axis = np.linspace(-9, 9, 181)
+def posterior_mean(model, noisy, noise_std):
+    axis = np.linspace(-9, 9, 241)
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
-    distances = np.sum((noisy[:, None] - grid) ** 2, axis=2)
-    posterior = np.exp(model.fit(clean).score_samples(grid) - distances / 0.5)
-    exact = posterior @ grid / posterior.sum(axis=1, keepdims=True)
-    assert np.sqrt(np.mean((model.denoise(noisy, 0.5) - exact) ** 2)) < 0.15
+    logs = (noisy @ grid.T - np.sum(grid**2, axis=1) / 2) / noise_std**2
+    return softmax(logs + model.score_samples(grid), axis=1) @ grid
+
+
+def two_sources(kind, rng):
+    return draw_sources(kind, 5000, 2, rng) @ [[1.0, 0.5], [0.3, 0.8]]
+
+
+@pytest.mark.parametrize("density", ["adaptive", "logistic", "student_t"])
+@pytest.mark.parametrize("kind", ["Laplace", "uniform", "exponential", "bimodal"])
+def test_complete_ica_is_near_the_exact_posterior_mean(density, kind, rng):
+    clean = two_sources(kind, rng)
+    model = ScoreMatchingICA(density=density, random_state=0).fit(clean)
+    for noise_std in (0.2, 0.7, 3):
+        noisy = clean[:200] + rng.normal(0, noise_std, (200, 2))
+        found = model.denoise(noisy, noise_std), posterior_mean(model, noisy, noise_std)
+        own, exact = (np.mean((rows - clean[:200]) ** 2) for rows in found)
+        assert own < 1.05 * exact
+
+
+@pytest.mark.parametrize("density", ["adaptive", "logistic", "logcosh", "student_t"])
+@pytest.mark.parametrize("kind", ["Laplace", "uniform", "exponential", "log-normal"])
+def test_complete_ica_is_no_worse_than_the_gaussian(density, kind, mixing, rng):
+    clean = draw_sources(kind, 5000, 5, rng) @ mixing.T
+    models = ScoreMatchingICA(density=density, random_state=0), ScoreMatchingGaussian()
+    models = [model.fit(clean) for model in models]
+    for noise_std in (0.03, 0.5, 2, 10):
+        noisy = clean + rng.normal(0, noise_std, clean.shape)
+        own, plain = (
+            np.mean((m.denoise(noisy, noise_std) - clean) ** 2) for m in models
+        )
+        # A fixed density with heavy tails has nothing to offer a light-tailed source.
+        assert own < plain * (1.02 if kind == "uniform" else 1.005)
+
+
+@each(PRIORS[2:4])
+@pytest.mark.parametrize("kind", ["Laplace", "uniform", "exponential"])
+def test_overcomplete_ica_is_near_the_exact_posterior_mean(model, kind, rng):
+    clean = two_sources(kind, rng)
+    noisy = clean[:200] + rng.normal(0, 0.5, (200, 2))
+    exact = posterior_mean(model.fit(clean), noisy, 0.5)
+    assert np.sqrt(np.mean((model.denoise(noisy, 0.5) - exact) ** 2)) < 0.1
 
 
 @each(PRIORS)

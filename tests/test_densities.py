@@ -55,3 +55,24 @@ def test_wrong_derivatives_are_refused(estimator, X):
 
     with pytest.raises(ValueError, match="Derivative 1 of Wrong"):
         estimator(density=Wrong()).fit(X)
+
+
+class Gentle(LogCosh):
+    def log_density(self, s):
+        return super().log_density(s / 2)
+
+
+class WhollyGentle(Gentle):
+    def derivatives(self, s):
+        return [d / 2**k for k, d in enumerate(super().derivatives(s / 2), 1)]
+
+
+def test_a_subclass_is_fitted_as_itself(X):
+    with pytest.raises(ValueError, match="finite differences"):
+        ScoreMatchingICA(density=Gentle()).fit(X)
+    own, parent = (
+        ScoreMatchingICA(density=density, tol=1e-7, random_state=0).fit(X)
+        for density in (WhollyGentle(), LogCosh())
+    )
+    assert_allclose(own.scales_, 2 * parent.scales_, rtol=1e-4)
+    assert_allclose(own.score_samples(X), parent.score_samples(X), atol=1e-3)

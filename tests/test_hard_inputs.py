@@ -254,6 +254,14 @@ def test_channels_in_rows_form_no_square_matrix(model, rng):
     assert peak < 20 * X.nbytes
 
 
+@each(ICAS)
+@pytest.mark.parametrize(("shape", "hint"), [((32, 3000), True), ((30, 20), False)])
+def test_too_few_rows_get_one_warning(model, rng, shape, hint):
+    with pytest.warns(UserWarning, match="rows are too few") as caught:
+        model.fit(rng.laplace(size=shape))
+    assert [("transpose" in str(warning.message)) for warning in caught] == [hint]
+
+
 @each([Whitener(method="zca"), ScoreMatchingGaussian(), *SPARSE])
 def test_channels_in_rows_get_a_hint(model, rng):
     with pytest.raises(ValueError, match="transpose"):

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from skimage import data
+from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.pipeline import make_pipeline
 
 from skscore import DCRemover, OvercompleteICA, ScoreMatchingICA, Whitener
@@ -146,3 +148,27 @@ def test_learnt_widths_give_a_sane_model(density, way, rng):
     assert model.score(X) > 0.15 * X.shape[1]
     spreads = [np.median(np.abs(rows)) for rows in (model.sample(2000, 0), X)]
     assert_allclose(*spreads, rtol=0.25)
+
+
+@pytest.mark.parametrize("n_rows", [4096, 5119])
+def test_one_filter(n_rows, rng):
+    model = OvercompleteICA(1, random_state=0).fit(rng.laplace(size=(n_rows, 3)))
+    assert model.converged_
+
+
+@pytest.mark.parametrize("density", ["student_t", "adaptive"])
+def test_learnt_widths_do_not_chase_noise(density, rng):
+    image = data.gravel() + rng.normal(0, 25, (512, 512))
+    cuts = extract_patches_2d(image, (5, 5), max_patches=12_000, random_state=0)
+    train, test = np.split(Whitener().fit_transform(cuts.reshape(-1, 25)), [8000])
+    model = OvercompleteICA(density=density, random_state=0).fit(train)
+    assert model.n_iter_ < 50
+    assert model.score(test) > -0.3
+    assert model.set_params(tol=1e-3).fit(train).score(test) > -0.3
+
+
+def test_repeats_on_an_enlarged_picture_are_explained():
+    image = np.kron(data.camera()[100:228, 150:278], np.ones((4, 4)))
+    cuts = extract_patches_2d(image, (5, 5), max_patches=8000, random_state=0)
+    with pytest.warns(UserWarning, match="flat or enlarged pictures"):
+        OvercompleteICA(100, random_state=0).fit(cuts.reshape(-1, 25))

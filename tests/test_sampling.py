@@ -1,5 +1,7 @@
 """Samples and normalisers of overcomplete models, against exact answers."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,10 @@ from scipy import special, stats
 from sklearn.pipeline import make_pipeline
 
 from skscore import OvercompleteICA, ScoreMatchingGaussian, Whitener
+from skscore._core.data.arrays import unit_rows
+from skscore._core.experts.product import Experts
+from skscore._core.experts.sampling import draw, log_normaliser
+from skscore.densities import StudentT
 from skscore.metrics import log_partition
 from tests.cases import MODELS, each
 
@@ -70,3 +76,41 @@ def test_samples_are_seeded_and_stay_in_the_subspace(model, X):
     assert_allclose(draws.sum(axis=1), 0, atol=1e-4)
     with pytest.raises(ValueError, match="must be <="):
         model.sample(10**12)
+
+
+def heavy_tailed(rng, repeated):
+    """Return Student experts with almost no integral, and the log of that integral."""
+    units, scales = unit_rows(rng.normal(size=(12, 12))), rng.uniform(5, 20, 12)
+    weights = rng.uniform(0.32, 0.4, 12)
+    exact = np.sum(special.betaln(0.5, 2 * weights - 0.5) + np.log(3**0.5 / scales))
+    square = Experts(units, scales, weights, StudentT())
+    owners = np.r_[:12, :repeated]
+    shared = (weights / np.bincount(owners))[owners]
+    model = Experts(units[owners], scales[owners], shared, StudentT())
+    return square, model, exact - np.linalg.slogdet(units).logabsdet
+
+
+@pytest.mark.parametrize("repeated", [0, 3, 12])
+def test_power_tails_are_counted_and_drawn(repeated, rng):
+    square, model, exact = heavy_tailed(rng, repeated)
+    value, error = log_normaliser(model, rng)
+    assert abs(value - exact) < 3 * error < 0.01
+    degrees = 4 * square.weights - 1
+    y = draw(model, 2000, rng) @ square.filters.T
+    beyond = 2 * stats.t.sf(np.abs(y) * np.sqrt(degrees / 3), degrees)
+    assert np.mean(beyond < 0.1) == pytest.approx(0.1, rel=0.1)
+    assert np.mean(beyond < 0.01) == pytest.approx(0.01, rel=0.3)
+
+
+def test_the_stated_error_is_honest(rng):
+    """Each line has a second expert of another width, so quadrature is exact."""
+    square, model, _ = heavy_tailed(rng, 12)
+    model = replace(model, scales=model.scales * np.repeat([1, 0.1], 12))
+    t = np.linspace(-60, 60, 4001)[:, None]
+    logs = model.weights * StudentT().log_density(np.sinh(t) / 100 * model.scales)
+    logs = logs[:, :12] + logs[:, 12:] + np.log(np.cosh(t) / 100 * 0.03)
+    exact = special.logsumexp(logs, axis=0).sum()
+    exact -= np.linalg.slogdet(square.directions).logabsdet
+    values, errors = np.transpose([log_normaliser(model, rng) for _ in range(10)])
+    assert np.sqrt(np.mean(((values - exact) / errors) ** 2)) < 1.7
+    assert errors.max() < 0.1

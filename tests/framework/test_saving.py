@@ -9,12 +9,20 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
+import sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 import skscore
-from skscore import OvercompleteICA, ScoreMatchingDensity
-from tests.cases import ALL
+from skscore import (
+    OvercompleteICA,
+    ScoreMatchingDensity,
+    ScoreMatchingGaussian,
+    ScoreMatchingICA,
+    Whitener,
+)
+from skscore._core.data.arrays import unit_rows
+from tests.cases import ALL, each
 
 SAVED = sorted((Path(__file__).parents[1] / "saved").glob("*.pickle"))
 MODELS = [
@@ -69,3 +77,48 @@ def test_a_model_of_the_first_release_opens_whole(path):
         assert np.isfinite([model.denoise(X, 1), model.sample(len(X), 0)]).all()
     if hasattr(model, "partial_fit"):
         assert np.isfinite(model.partial_fit(X).transform(X)).all()
+
+
+def likeness(model, X):
+    """Return how near to a row of `X` any saved row comes, as a correlation."""
+    buffers = []
+    pickle.dumps(model, protocol=5, buffer_callback=buffers.append)
+    arrays = [a for a in map(np.asarray, buffers) if a.shape[1:] == X.shape[1:]]
+    rows = unit_rows(np.vstack(arrays))
+    return max(abs(unit_rows(own) @ rows.T).max() for own in (X, X - X.mean(axis=0)))
+
+
+@each([Whitener(3), ScoreMatchingGaussian(), OvercompleteICA(3), ScoreMatchingICA(3)])
+def test_a_saved_model_holds_no_training_rows(model, rng):
+    X = rng.normal(size=(60, 200))
+    assert likeness(clone(model).fit(X), X) < 0.8
+    if hasattr(model, "partial_fit"):
+        for chunk in np.split(X, 3):
+            model.partial_fit(chunk)
+        assert likeness(model, X) < 0.8
+
+
+@each([Whitener(3), OvercompleteICA(3), ScoreMatchingICA(3)])
+def test_loading_format_1_drops_its_training_rows(model, rng):
+    X = rng.normal(size=(60, 200))
+    expected, state = outputs(model.fit(X), X), dict(vars(model))
+    state.pop("_stray", None)
+    state["_waiting"] = X
+    state["_moments"] = {
+        "weight": 60.0,
+        "mean": X.mean(axis=0),
+        "spread": (X - X.mean(axis=0)) / 60**0.5,
+        "eps": 2.0**-52,
+        "past_eps": 2.0**-52,
+        "typical": np.ptp(X[::7], axis=0),
+    }
+    loaded = type(model)()
+    loaded.__setstate__(state | {"_sklearn_version": sklearn.__version__})
+    assert not hasattr(loaded, "_waiting")
+    assert likeness(loaded, X) < 0.8
+    for name, result in outputs(loaded, X).items():
+        assert_allclose(result, expected[name])
+    if isinstance(model, Whitener):
+        more = rng.normal(size=(10, 200))
+        whole = clone(model).fit(np.vstack([X, more]))
+        assert_allclose(loaded.partial_fit(more).components_, whole.components_)

@@ -14,6 +14,8 @@ _NTH_GAP = 4
 _SAME = 1e-6
 # The same moves repeat after so many rows, which makes each pass see the same data.
 _N_MOVES = 8192
+# Not a seed that simulated data could share, as the moves would then follow the rows.
+_SEED = 0x5C0BE_D17
 
 
 def rounding_steps(X: Array, varies: Array) -> Floats:
@@ -42,5 +44,5 @@ def dithered(rows: Rows, cells: Floats) -> Rows:
     if not len(cells):
         return rows
     shape, reach = (min(len(rows), _N_MOVES), len(cells)), 0.5**0.5
-    moves = np.random.default_rng(0).triangular(-reach, 0, reach, shape) @ cells
+    moves = np.random.default_rng(_SEED).triangular(-reach, 0, reach, shape) @ cells
     return rows.then(lambda block: block + like(np.resize(moves, block.shape), block))

@@ -36,8 +36,9 @@ _SETTLED, _SETTLED_A_SOURCE = 3e-5, 7e-6
 _MOST_STEPS = 200
 
 
-def _orthogonalise(matrix: Floats) -> Floats:
-    left, _, right = np.linalg.svd(matrix)
+def orthogonalise(matrix: Floats) -> Floats:
+    """Return the nearest orthonormal rows."""
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
     return left @ right
 
 
@@ -63,7 +64,7 @@ def _contrast_sums(
 
 def rotate(rows: Rows, filters: Floats) -> tuple[Floats, bool]:
     """Return the filters, and whether these rows show all the sources clearly."""
-    rank, filters = len(filters), _orthogonalise(filters)
+    rank, filters = len(filters), orthogonalise(filters)
     mix = np.outer([1.0, 0.0], np.ones(rank))
     for index in range(_MOST_STEPS):
         pull, *sums = rows.mean(partial(_contrast_sums, filters=filters, mix=mix))
@@ -74,7 +75,7 @@ def rotate(rows: Rows, filters: Floats) -> tuple[Floats, bool]:
         strengths = np.vecdot(step, filters)
         step *= np.copysign(1, strengths)[:, None]
         step += _DAMPING * np.sort(np.abs(strengths))[rank // 4] * filters
-        moved = _orthogonalise(step)
+        moved = orthogonalise(step)
         cosines, filters = np.vecdot(moved, filters), moved
         mix = gaps / _VARIANCES
         evidence = np.vecdot(gaps.T, mix.T) * rows.worth  # in squared standard errors

@@ -155,10 +155,11 @@ class Shapes:
         density.coefficients_[:, 0] = np.minimum(density.coefficients_[:, 0], 0)
         return Experts(self._directions, self._scales, np.ones(len(shares)), density)
 
-    def describe(self, rows: Rows, smoothing: float) -> Experts:
+    def describe(self, rows: Rows, smoothing: float) -> tuple[Experts, Array]:
         """Return the shapes, or a Gaussian where new rows would be likelier under it.
 
         Score matching sees only slopes, and may put mass between separate values.
+        Also say which sources the rows cannot tell from a Gaussian.
         """
         experts = self.experts(smoothing)
         density = experts.density
@@ -168,10 +169,11 @@ class Shapes:
             values = density.log_density(project(block, experts.filters))
             return [column_sums(values, weight)]
 
-        own = rows.mean(kernel)[0] - log_normalisers(density, experts.weights)
+        gain = rows.mean(kernel)[0] - log_normalisers(density, experts.weights)
+        gain += np.log(2 * np.pi * np.e * self._variance) / 2
         # Akaike's correction, for the shape's terms and for the search of its filter.
-        own -= (FULL + _SEARCH * len(own)) / rows.worth
-        worse = own < -np.log(2 * np.pi * np.e * self._variance) / 2
-        line = np.c_[-np.ones_like(own), self._mean] / self._variance[:, None]
+        chance = (FULL + _SEARCH * len(gain)) / rows.worth
+        line = np.c_[-np.ones_like(gain), self._mean] / self._variance[:, None]
+        worse = gain < chance
         density.coefficients_[worse] = np.pad(line[worse], [(0, 0), (0, FULL)])
-        return experts
+        return experts, np.abs(gain) < chance

@@ -7,10 +7,10 @@ from itertools import count, islice
 import numpy as np
 
 from skscore._core.data.arrays import Floats
-from skscore._core.data.rounding import dithered
 from skscore._core.data.rows import Rows, Sampler
 from skscore._core.experts.densities import Adaptive
 from skscore._core.experts.product import Experts
+from skscore._core.ica.description import describe
 from skscore._core.ica.losses import Goal, Loss, excess_correlation
 from skscore._core.ica.shapes import FULL, SIMPLE, Shapes
 from skscore._core.ica.start import separate_roughly, smallest_sample
@@ -75,25 +75,16 @@ class CompleteSolver:
         if goal.matching and self.learnt:
             yield from self.run(self.rows, experts, replace(goal, matching=False), FULL)
 
-    def describe(self, experts: Experts, cells: Floats) -> Experts:
-        """Return an iterate for the rows as given, with the density of their sources.
-
-        Unlike the shapes that unmix, this takes in silence and the narrowest peaks,
-        but none narrower than rounding to these `cells` leaves them.
-        """
+    def describe(self, experts: Experts, cells: Floats, coarse: bool) -> Experts:
+        """Return an iterate for the rows as given, silence included."""
         if not self.learnt:
             return experts.blurred(cells)
-        many, few, directions = self.many, self.few, experts.directions
+        many, few, root = self.many, self.few, self.start.root
         if self.rows is not self.start.plain:
             rows = replace(self.start.plain, weights=(~self.outliers).astype("f4"))
             many, few = Sampler(rows).draw(_MANY * self.size), rows.subsample(self.size)
-            directions = directions @ self.start.root
-        many, few = (dithered(rows, cells).cached() for rows in (many, few))
-        # Where the model is wrong, weak detail does not carry over to new rows.
-        smoothing = excess_correlation(experts, self.rows)[1]
-        return Shapes(many, few, directions, FULL, to_unmix=False).describe(
-            many, smoothing
-        )
+        dependence = excess_correlation(experts, self.rows)[1]
+        return describe(many, few, experts.directions, root, cells, dependence, coarse)
 
     def loss(self, rows: Rows, experts: Experts, goal: Goal, degree: int) -> Loss:
         """Return the loss near `experts`, under shapes that are learnt there."""
