@@ -61,13 +61,13 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
 
     @staticmethod
     def _subspace_attributes(
-        std: Floats, axes: Floats, stray: float, eps: float
+        std: Floats, axes: Floats, stray: float, dtype: str
     ) -> Attributes:
         return {
             "_std": std,
             "_reference": axes * reciprocal(std),
             "_stray": stray,
-            "_dtype": "float32" if eps == np.finfo(np.float32).eps else "float64",
+            "_dtype": dtype,
         }
 
     def __sklearn_tags__(self) -> Tags:
@@ -75,7 +75,7 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
 
     def _kernels(self) -> ProductKernels:
         mean = self._linear_map()[0]
-        subspace = Subspace(mean, self._std, self._reference, self._stray)
+        subspace = Subspace(mean, self._std, self._reference, self._stray, self._dtype)
         return ProductKernels(subspace, self._product(), self._log_constant)
 
     def _log_partition(self, rng: np.random.Generator) -> tuple[float, float]:

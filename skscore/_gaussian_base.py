@@ -88,7 +88,7 @@ class BaseGaussian(DensityModel):
                 "_log_constant": -log_volume(white.mixing)
                 - white.rank / 2 * log(2 * pi),
                 **self._subspace_attributes(
-                    white.std, white.axes, white.stray, moments.eps
+                    white.std, white.axes, white.stray, moments.dtype
                 ),
             },
         )
@@ -129,7 +129,7 @@ class BaseGaussian(DensityModel):
             "_log_constant": (log_det - len(std) * log(2 * pi)) / 2
             - float(np.log(std).sum()),
             **self._subspace_attributes(
-                moments.std, np.eye(len(varies))[varies], 0.0, moments.eps
+                moments.std, np.eye(len(varies))[varies], 0.0, moments.dtype
             ),
         }
 

@@ -216,7 +216,7 @@ class BaseICA(DensityModel):
                 solver, finish = self._solve(rows, coordinates, n_components)
 
                 def attributes(point: Experts) -> Attributes:
-                    return self._attributes(coordinates, moments.eps, finish(point))
+                    return self._attributes(coordinates, moments.dtype, finish(point))
 
                 store(self, run_solver(self, context, solver, attributes, X, y))
         return self
@@ -279,7 +279,7 @@ class BaseICA(DensityModel):
         return filters
 
     def _attributes(
-        self, coordinates: Coordinates, eps: float, experts: Experts
+        self, coordinates: Coordinates, dtype: str, experts: Experts
     ) -> Attributes:
         """Return the fitted attributes, in the space of X and in a fixed order."""
         white, rank = coordinates.white, coordinates.rank
@@ -308,7 +308,7 @@ class BaseICA(DensityModel):
             "_white_mixing": white.mixing[:, :rank].copy(),
             "_gaussian_filters": white.components[rank:].copy(),
             "_gaussian_mixing": white.mixing[:, rank:].copy(),
-            **self._subspace_attributes(white.std, white.axes, white.stray, eps),
+            **self._subspace_attributes(white.std, white.axes, white.stray, dtype),
             **self._expert_attributes(experts, coordinates),
         }
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from skscore._base import DensityModel
-from skscore._core.data.arrays import Array, Floats, to_numpy
+from skscore._core.data.arrays import Array, Floats, float_type, to_numpy
 from skscore._core.linear.moments import Moments, reciprocal
 from skscore._core.linear.subspace import Subspace
 from skscore._core.linear.whitening import log_volume, whiten_standardised
@@ -17,6 +17,8 @@ from skscore._preprocessing import DCRemover, Whitener
 
 # Two results count as one within this share of their size, as float32 may part them.
 _SAME = 1e-4
+# A step rounds each value by no more than so many units in the last place.
+_ROUNDINGS = 32
 
 
 def _refuse(step: Any, reason: str) -> ValueError:
@@ -26,11 +28,11 @@ def _refuse(step: Any, reason: str) -> ValueError:
 @hosted
 def _undo_whitener(step: Whitener, X: Array) -> tuple[Floats, float]:
     """Return the step's inverse, and what `X` loses by leaving its subspace."""
-    white = whiten_standardised(Moments(**step._moments))
+    white = whiten_standardised(moments := Moments(**step._moments))
     if step.n_components_ < white.rank:
         raise _refuse(step, "drops directions; set the model's n_components instead")
     reference = white.axes * reciprocal(white.std)
-    subspace = Subspace(white.mean, white.std, reference, white.stray)
+    subspace = Subspace(white.mean, white.std, reference, white.stray, moments.dtype)
     falls = map_rows(step, check_new_data(step, X), subspace.fall)
     return step.mixing_, float(to_numpy(falls).mean(dtype=np.float64))
 
@@ -48,9 +50,13 @@ def _undo(step: Any, X: Array, Y: Array) -> Floats:
         origin, *ends = transform_through([step], probes, inverse=True)
         matrix = (ends - origin).T / sizes
         errors = np.abs(after @ matrix.T + origin - before)
-    limits = _SAME * np.abs(matrix) @ sizes + _SAME**1.5 * np.abs(origin)
-    if not np.all(errors <= limits):
+    eps = max(np.finfo(float_type(to_numpy(a))).eps for a in (X, Y))
+    rounding = _ROUNDINGS * eps * np.abs(before).max(axis=0)
+    if not np.all(errors <= _SAME * np.abs(matrix) @ sizes + rounding):
         raise _refuse(step, "is not linear, or drops directions")
+    moves = np.abs(matrix) * np.ptp(after, axis=0)
+    if np.any(moves.any(axis=0) & np.all(rounding >= moves.T, axis=1)):
+        raise _refuse(step, "returns a column of nothing but rounding")
     return matrix
 
 

@@ -194,7 +194,7 @@ class OvercompleteICA(BaseICA):
                         rows, experts, n_seen - len(rows), rng
                     )
                     losses = np.append(losses, loss)
-            store(self, self._attributes(coordinates, moments.eps, experts))
+            store(self, self._attributes(coordinates, moments.dtype, experts))
             self.loss_curve_ = np.asarray(losses, dtype=np.float64)
             self.n_iter_, self.converged_ = max(len(losses), 1), False
         return self

@@ -61,6 +61,20 @@ def test_complete_ica_is_no_worse_than_the_gaussian(density, kind, mixing, rng):
         assert own < plain * (1.02 if kind == "uniform" else 1.005)
 
 
+@pytest.mark.parametrize("density", ["adaptive", "logistic"])
+@pytest.mark.parametrize("kind", ["two peaks", "sparse"])
+def test_a_density_of_the_wrong_spread_does_no_harm(density, kind, mixing, rng):
+    """Score matching cannot weigh separate peaks, and fits only the bulk of a spike."""
+    active = rng.random((6000, 5)) < (0.3 if kind == "two peaks" else 0.1)
+    sources = 3 * active * (1 if kind == "two peaks" else rng.normal(size=active.shape))
+    clean = rng.normal(sources, 0.1) @ mixing.T
+    models = ScoreMatchingICA(density=density, random_state=0), ScoreMatchingGaussian()
+    for noise_std in (0.5, 8, 1000):
+        noisy = clean + rng.normal(0, noise_std, clean.shape)
+        own, plain = (m.fit(clean).denoise(noisy, noise_std) - clean for m in models)
+        assert np.mean(own**2) < 1.01 * np.mean(plain**2)
+
+
 @each(PRIORS[2:4])
 @pytest.mark.parametrize("kind", ["Laplace", "uniform", "exponential"])
 def test_overcomplete_ica_is_near_the_exact_posterior_mean(model, kind, rng):

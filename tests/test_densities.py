@@ -67,12 +67,18 @@ class WhollyGentle(Gentle):
         return [d / 2**k for k, d in enumerate(super().derivatives(s / 2), 1)]
 
 
-def test_a_subclass_is_fitted_as_itself(X):
+class Overriding(WhollyGentle):
+    def evaluate(self, s, *orders):
+        return super().evaluate(s, *orders)
+
+
+@pytest.mark.parametrize("subclass", [WhollyGentle, Overriding])
+def test_a_subclass_is_fitted_as_itself(X, subclass):
     with pytest.raises(ValueError, match="finite differences"):
         ScoreMatchingICA(density=Gentle()).fit(X)
     own, parent = (
         ScoreMatchingICA(density=density, tol=1e-7, random_state=0).fit(X)
-        for density in (WhollyGentle(), LogCosh())
+        for density in (subclass(), LogCosh())
     )
     assert_allclose(own.scales_, 2 * parent.scales_, rtol=1e-4)
     assert_allclose(own.score_samples(X), parent.score_samples(X), atol=1e-3)

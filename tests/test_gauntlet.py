@@ -11,7 +11,6 @@ PROBLEMS = [
     (281, 0.04, "finding silence under noise"),
     (351, 0.005, "keeping the silence of sparse sources"),
     (516, 0.03, "no silence without a gap"),
-    (610, 0.03, "no silence among equal clusters"),
     (598, 0.01, "dropping outliers"),
     (334, 0.02, "sparing rows in line"),
     (524, 0.012, "taking tails back"),

@@ -65,6 +65,13 @@ def test_log_likelihood_on_and_off_a_subspace(X, step, off):
     )
 
 
+def test_log_likelihood_refuses_what_rounding_would_hide(X):
+    for step, extra in [(PCA(), X.sum(axis=1)), (PCA(5), 1e5 + X[::-1, 0] / 100)]:
+        model = make_pipeline(step, ScoreMatchingGaussian()).fit(np.c_[X, extra])
+        with pytest.raises(ValueError, match="cannot account for PCA"):
+            log_likelihood(model, np.c_[X, extra])
+
+
 def test_log_likelihood_compares_whitening_with_none_in_a_search(X):
     steps = [("dc", DCRemover()), ("white", None), ("model", ScoreMatchingGaussian())]
     grid = {

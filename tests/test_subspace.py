@@ -68,3 +68,23 @@ def test_a_small_real_direction_of_float64_stays(rng, mixing, size):
     start = rng.integers(1.6e9, 1.7e9, 2000)
     times = np.c_[start, start + rng.integers(size * 3e7, size=2000)]
     assert Whitener().fit(times).n_components_ == 2
+
+
+@pytest.mark.parametrize("unit", [100, 0.01, -1, 1e6])
+def test_a_near_copy_stays_in_any_unit(X, unit):
+    X[:, 1] = unit * (X[:, 0] + 1e-4 * X[:, 1])
+    assert Whitener().fit(X).n_components_ == 5
+
+
+def test_a_scaler_brings_no_ghost_back(rng):
+    X = (rng.laplace(size=(2000, 20)) * rng.uniform(1, 3, 20) + 300).astype("float32")
+    X = (X - X.mean(axis=1, keepdims=True)).astype(float)
+    assert Whitener().fit(X / X.std(axis=0)).n_components_ == 19
+
+
+def test_constants_in_tiny_units_and_in_float32(X):
+    X = np.c_[X * [1e-5, 1e-5, 1e-13, 1e-13, 1e-13], np.tile([0, 9.81], (len(X), 1))]
+    model = ScoreMatchingGaussian().fit(X.astype("float32"))
+    scores = model.score_samples(X)
+    assert_allclose(scores, model.score_samples(X.astype("float32")), atol=0.01)
+    assert model.score_samples(X + 1e-12 * np.eye(7)[5]).max() < scores.min()

@@ -14,6 +14,9 @@ TABLES = {
     "counts": lambda rng: rng.poisson(0.3, (3000, 4)) + (rng.random((3000, 1)) < 0.02),
     "flags": lambda rng: rng.random((3000, 4)) < 0.5,
     "rare flags": lambda rng: rng.random((3000, 4)) < [0.01, 0.03, 0.1, 0.3],
+    "imputed": lambda rng: np.where(
+        rng.random((3000, 4)) < 0.02, 0.2, rng.random((3000, 4)) < 0.2
+    ),
     "ratings": lambda rng: rng.integers(1, 6, (3000, 4)),
 }
 
@@ -57,8 +60,9 @@ def test_overcomplete_widths_stay_above_the_rounding(density, kind, rng):
     assert_allclose(model.transform(X).var(axis=0), 1)
 
 
+@pytest.mark.filterwarnings("ignore:.*did not converge")  # J has no minimum on ties
 def test_fixed_widths_stay_above_the_rounding(rng):
-    model = ScoreMatchingICA(density="student_t", tol=0.01, random_state=0)
+    model = ScoreMatchingICA(density="student_t", random_state=0)
     filters = model.fit(TABLES["counts"](rng)).components_ * model.scales_[:, None]
     assert np.square(filters).sum(axis=1).max() / 12 == pytest.approx(1)
 

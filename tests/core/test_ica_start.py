@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.sources import draw_sources
 from skscore import ScoreMatchingICA
 from skscore._core.data.rows import Rows, Sampler
+from skscore._core.ica.weights import find_silence
 from tests.cases import COMPLETE, assert_same_sources, each
 
 
@@ -108,6 +109,22 @@ def test_sources_that_only_skew_tells_apart(rng):
     sources = draw_sources("skewed mixture", 10_000, 40, rng)
     found = ScoreMatchingICA(random_state=0).fit_transform(mix(sources, rng))
     assert_same_sources(found, sources, 0.01)
+
+
+@pytest.mark.parametrize("size", [2, 3, 5])
+@pytest.mark.parametrize(("share", "n_rows"), [(0.3, 4000), (0.2, 4000), (0.1, 9000)])
+def test_the_main_peaks_of_all_sources_are_no_silence(size, share, n_rows):
+    for rng in map(np.random.default_rng, range(5)):
+        sources = rng.normal(rng.random((n_rows, size)) < share, 0.07)
+        found = ScoreMatchingICA(random_state=rng).fit_transform(mix(sources, rng))
+        assert_same_sources(found, sources, 0.01)
+
+
+def test_one_of_several_equal_clusters_is_no_silence():
+    for rng in map(np.random.default_rng, range(10)):
+        angles = rng.integers(5, size=2000) * 2 * np.pi / 5
+        z = np.c_[np.cos(angles), np.sin(angles)] * 2**0.5
+        assert not find_silence(Sampler(Rows(z, "float64")), np.eye(2)).any()
 
 
 def test_no_subsample_aliases_short_periods(rng):

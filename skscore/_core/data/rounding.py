@@ -30,7 +30,7 @@ def rounding_steps(X: Array, varies: Array) -> Floats:
     ties = gaps <= _SAME * spans
     n_ties, n_gaps = ties.sum(axis=1), (~ties).sum(axis=1)
     steps, rounded = np.zeros(len(ranked)), (n_ties > 0) & (n_gaps > 0)
-    places = (n_ties + np.minimum((n_gaps - 1) // 2, _NTH_GAP))[rounded]
+    places = (n_ties + np.minimum(n_gaps // 2, _NTH_GAP))[rounded]
     steps[rounded] = np.sort(gaps[rounded])[np.arange(len(places)), places]
     return steps
 

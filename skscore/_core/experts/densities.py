@@ -79,10 +79,12 @@ class _Fused(Density):
     def __init_subclass__(cls) -> None:
         """Let a subclass's own G and derivatives replace an inherited `evaluate`."""
         cls._mixes_gaussians = vars(cls).get("_mixes_gaussians", False)
-        plain = cls.log_density, cls.derivatives
-        if "evaluate" in vars(cls):
+        if (cls.log_density, cls.derivatives) == (
+            _Fused.log_density,
+            _Fused.derivatives,
+        ):
             cls._fused = cls.evaluate
-        elif plain != (_Fused.log_density, _Fused.derivatives):
+        elif "evaluate" not in vars(cls):
             cls.evaluate = Density.evaluate  # type: ignore[method-assign]
 
     def log_density(self, s: Array) -> Array:

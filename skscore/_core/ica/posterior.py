@@ -14,6 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from skscore._core.data.arrays import Floats
+from skscore._core.experts.densities import Adaptive
 from skscore._core.experts.product import Experts, Product
 
 # Nodes are 0.025 apart where G has detail, and a twentieth of their size far from it.
@@ -21,8 +22,10 @@ _CORE, _SPACING, _HALF = 0.5, 0.05, 160
 _NODES = _CORE * np.sinh(_SPACING * np.arange(-_HALF, _HALF + 1))
 _WIDTHS, _READINGS = np.gradient(_NODES), _NODES[::2]
 _GAPS = _NODES - _READINGS[:, None]
-# Newton's method finds a tilt in so many steps, and the sources agree in as many.
-_STEPS = 8
+# The sources agree in so many steps, and a tilt is found in so many.
+_STEPS, _TILT_STEPS = 8, 16
+# Keeps a variance positive where nearly all the mass is at one or two nodes.
+_RIDGE = 1e-6
 # The log of a mass too small to count, yet not so small that `exp` slows down.
 _NOTHING = -80
 
@@ -34,27 +37,47 @@ def _masses(logs: Floats) -> Floats:
     return masses / masses.sum(axis=-1, keepdims=True)
 
 
+def _tilts(value: Floats, s: Floats) -> tuple[Floats, Floats]:
+    """Return a and b ≥ 0 that standardise exp(G − a s − b s²/2), and its variance then.
+
+    They minimise its log integral plus b/2, by Newton steps that halve on failure.
+    """
+    terms = np.stack([s, (s * s - 1) / 2], axis=1)
+    best, trial, step = np.zeros((3, len(s), 2))
+    least, variance = np.full(len(s), np.inf), np.ones(len(s))
+    for _ in range(_TILT_STEPS):
+        logs = value - (trial[:, None] @ terms)[:, 0]
+        masses = _masses(logs)
+        peak = masses.argmax(axis=1)
+        loss = (logs + np.log(_WIDTHS / masses))[np.arange(len(s)), peak]
+        means = np.vecdot(terms, masses[:, None])
+        centred = terms - means[..., None]
+        curvature = centred * masses[:, None] @ centred.mT + _RIDGE * np.eye(2)
+        held = (trial[:, 1] == 0) & (means[:, 1] < 0)
+        curvature[held] *= np.eye(2)
+        newton = np.linalg.solve(curvature, means[..., None])[..., 0]
+        better = loss < least
+        best[better], least[better] = trial[better], loss[better]
+        variance[better] = 2 * means[better, 1] + 1
+        step = np.where(better[:, None], newton, step / 2)
+        trial = np.maximum(best + step, [-np.inf, 0])
+    return best, variance
+
+
 def _prior(experts: Experts, unknown: Floats) -> tuple[Experts, list[Floats]]:
     """Return experts of about unit variance, and their G, g and g′ at the nodes.
 
-    A wide one is tilted by a Gaussian. A narrow one is stretched, by as much as the
-    noise leaves of its source `unknown`, since under weak noise its peak is right.
+    A wide one is tilted by a Gaussian, and a narrow one is stretched. A learnt peak is
+    right under weak noise, so it is stretched by as much as the noise leaves `unknown`.
     """
-    t = np.tile(_NODES, (len(experts.scales), 1)) + np.reshape(
-        experts.density._middle, (-1, 1)
-    )
-    value, g, g1 = (terms.T for terms in experts.density.evaluate(t.T, 0, 1, 2))
-    unit = experts.scales[:, None]
-    s, (lean, bend) = t / unit, np.zeros((2, *unit.shape))
-    for _ in range(_STEPS):
-        masses = _masses(value - (lean + bend * s / 2) * s)
-        mean, square = (np.vecdot(masses, a)[:, None] for a in (s, s * s))
-        spread = np.vecdot(masses, (s * s - square) ** 2)[:, None]
-        lean += mean / np.maximum(square, 1)
-        bend = np.maximum(bend + 2 * square * (square - 1) / spread, 0)
-    value = value - (lean + bend * s / 2) * s
-    terms = [value, g - (lean + bend * s) / unit, g1 - bend / unit**2]
-    scales = experts.scales * np.minimum(square[:, 0], 1) ** (unknown / 2)
+    density, unit = experts.density, experts.scales[:, None]
+    t = np.tile(_NODES, (len(unit), 1)) + np.reshape(density._middle, (-1, 1))
+    value, g, g1 = (terms.T for terms in density.evaluate(t.T, 0, 1, 2))
+    tilts, variance = _tilts(value, s := t / unit)
+    a, b = np.hsplit(tilts, 2)
+    terms = [value - (a + b * s / 2) * s, g - (a + b * s) / unit, g1 - b / unit**2]
+    share = unknown if isinstance(density, Adaptive) else 1
+    scales = experts.scales * np.clip(variance, _RIDGE, 1) ** (share / 2)
     return replace(experts, scales=scales), terms
 
 

@@ -21,11 +21,13 @@ from skscore._core.data.arrays import (
 )
 from skscore._core.data.rows import Rows
 
-# Sources are told apart by y·r and r, where r = 1/√(2 + y²). These are the variances
-# of the two for a Gaussian y, beyond what a line in y explains.
-_VARIANCES = np.array([[0.0100], [0.0092]])
+# Sources are told apart by y·r and r, where r = 1/√(_BEND + y²). A tighter bend gives
+# false optima among sources with two unequal peaks.
+_BEND = 8
+# The variances of the two for a Gaussian y, beyond what a line in y explains.
+_VARIANCES = np.array([[0.00086], [0.00045]])
 # A search finds heavy tails in noise more readily than light ones, and skew too.
-_TRUST_IN_LIGHT_TAILS, _TRUST_IN_SKEW = 2.0, 0.4
+_TRUST_IN_LIGHT_TAILS, _TRUST_IN_SKEW = 2.0, 0.7
 # The share of a weak source's pull that holds each filter back. Without it the
 # weakest jump about for ever, and rounding decides where all the others end.
 _DAMPING = 0.2
@@ -50,11 +52,11 @@ def _contrast_sums(
     block = as_float(block, "float64")
     y = project(block, filters)
     squared = y * y
-    squared += 2
+    squared += _BEND
     squared = 1 / squared
     even = weighted(namespace(block).sqrt(squared), weight)
     odd = y * even
-    slopes = [2 * column_dots(even, squared), -column_dots(odd, squared)]
+    slopes = [_BEND * column_dots(even, squared), -column_dots(odd, squared)]
     products = [column_dots(odd, y), column_sums(odd)]
     odd *= like(mix[0], odd)
     even *= like(mix[1], even)

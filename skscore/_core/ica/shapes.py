@@ -35,7 +35,10 @@ _PLAIN = 3
 _NARROWEST = {SIMPLE: 0.5, FULL: 0.25}
 # Penalties on the variance of g′. The least keeps ties from making spikes. Near a
 # Gaussian, one of order 1 undoes the stress that J's gradient lays on fine detail.
-_LEAST_SMOOTHING, _WEAK_SMOOTHING = 0.001, 1.5
+_LEAST_SMOOTHING = 0.001
+# That one, and the power of a source's strength by which it fades: while unmixing, and
+# in the reported density, where it must also serve rows of another time or place.
+_WEAK_SMOOTHING, _REPORTED_SMOOTHING = (1.5, 3), (6, 5)
 # The largest mean of −g′; discrete sources would get peaks without limit.
 _SHARPEST = 100
 # Keeps A definite for sources of few values, and g smooth between those values.
@@ -92,6 +95,7 @@ class Shapes:
         scales = 1 / np.maximum((high - low) / 2, narrowest)
         filters, location = scales[:, None] * directions, scales * (low + high) / 2
         self._directions, self._scales, self._location = directions, scales, location
+        self._weak = _WEAK_SMOOTHING if to_unmix else _REPORTED_SMOOTHING
         self._sparse = to_unmix & ((high - low) / 2 < _NARROWEST[FULL])
 
         def kernel(block: Array, weight: Array = None) -> list[Array]:
@@ -141,7 +145,8 @@ class Shapes:
         if smoothing:
             # Fisher information over a Gaussian's, not counting far tails.
             strength = np.maximum(self._strength * np.minimum(self._variance, 1), 1)
-            extra = 2 * _LEAST_SMOOTHING + _WEAK_SMOOTHING / strength**3
+            weak, power = self._weak
+            extra = 2 * _LEAST_SMOOTHING + weak / strength**power
             basis, shares = self._solve(_LEAST_SMOOTHING + smoothing * extra)
         shares = shares.copy()
         # Flat tails would let a sparse source ignore the few rows that define it.

@@ -49,8 +49,7 @@ class Start:
         for size in sizes:
             sample, root = self.sampler.draw(size), np.eye(len(directions))
             if sample is not rows:
-                # Left too frequent, a rare source's rows are the easier to find.
-                sample, root = rewhiten(Rows(sample.data, "float64"))
+                sample, root = rewhiten(replace(sample, dtype="float64"))
             found, clear = rotate(sample.cached(), directions @ np.linalg.inv(root))
             directions = unit_rows(found @ root)
             if clear:
@@ -67,16 +66,17 @@ def separate_roughly(
     """
     rank, rows, none = len(directions), rows.cached(), np.zeros(len(rows), dtype=bool)
     start = Start(rows, none, Sampler(rows), np.eye(rank), directions)
-    outliers = silent = none
-    if weigh:
-        start = start.without(find_outliers(start.sampler))
-        outliers, silent = start.dropped, find_silence(start.sampler)
-        start = start.without(outliers | silent)
-    start = start.turned() if turn else start
-    last = start
+    settle = Start.turned if turn else lambda start: start
+    if not weigh:
+        return settle(start), none
+    start = start.without(find_outliers(start.sampler))
+    outliers, found = start.dropped, settle(start)
+    silent = find_silence(found.sampler, found.directions)
+    if silent.any():
+        found = settle(start.without(outliers | silent))
     if outliers.any():
-        glitch = glitch @ np.linalg.inv(start.root)
-        outliers = review_outliers(start.sampler, outliers, start.directions, glitch)
-        start = start.without(outliers | silent)
-    start = start.turned() if turn and start is not last else start
-    return start, start.dropped & ~silent
+        glitch = glitch @ np.linalg.inv(found.root)
+        outliers = review_outliers(found.sampler, outliers, found.directions, glitch)
+        start = found.without(outliers | silent)
+        found = found if start is found else settle(start)
+    return found, found.dropped & ~silent

@@ -1,6 +1,7 @@
 """Find the rows that no mixture of independent sources explains.
 
-Both kinds are told from a rare source in one way: its large rows share a direction.
+A rare source differs from outliers in that its large rows share a direction, and from
+silence in that it also rests while other sources do not.
 """
 
 from dataclasses import replace
@@ -27,6 +28,8 @@ _TAIL, _EM_STEPS = 0.1, 20
 # Silence has twice the rows of any other cluster and this share more, and its
 # surroundings add no more than this share to it.
 _STANDS_OUT, _STRAYS = 0.05, 0.1
+# Rough filters leak this share of a row's peak, and show this share of the rests.
+_LEAK, _SHOWN = 0.1, 0.8
 # So many far rows are compared with each other one, and so many rows show silence.
 _MOST_COMPANIONS, _FEW = 2048, 128
 
@@ -95,8 +98,8 @@ def _silent_point(sampler: Sampler) -> tuple[Floats, float] | None:
     return None
 
 
-def find_silence(sampler: Sampler) -> Mask:
-    """Return the rows where all is silent, unless sparse sources explain them."""
+def find_silence(sampler: Sampler, sources: Floats) -> Mask:
+    """Return the rows where all is silent, unless these `sources` explain them."""
     rows, none = sampler.rows, np.zeros(len(sampler.rows), dtype=bool)
     if (found := _silent_point(sampler)) is None:
         return none
@@ -105,9 +108,14 @@ def find_silence(sampler: Sampler) -> Mask:
     weights = ~silent * np.float32(1 if rows.weights is None else rows.weights)
     if not weights.any():
         return none
-    units = unit_rows(_fetch(replace(rows, weights=weights).subsample(_FEW)) - point)
-    overlaps = np.triu(units @ units.T, 1) ** 2
-    # Their squares add up to the same sum if each loud row is one source's, and to
-    # 3 / (rank + 2) of it if the rows point everywhere.
-    halfway = (1 + 3 / (sampler.rank + 2)) / 2
-    return silent if np.vdot(overlaps, overlaps) < halfway * overlaps.sum() else none
+    loud, quiet = (
+        np.abs(
+            (_fetch(replace(rows, weights=own).subsample(4 * _FEW)) - point) @ sources.T
+        )
+        for own in (weights, silent.astype("f4"))
+    )
+    resting = loud < 3 * quiet.mean(axis=0) + _LEAK * loud.max(axis=1, keepdims=True)
+    # Independent sources that all rest in a share of the rows each rest in many more.
+    share = 1 - weights.sum() / rows.total
+    expected = (share ** (1 / sampler.rank) - share) / (1 - share + 1e-9)
+    return silent if resting.mean() < _SHOWN * expected else none

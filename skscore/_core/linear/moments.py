@@ -56,6 +56,11 @@ class Moments:
         return self.spread.shape[0] < self.spread.shape[1]
 
     @property
+    def dtype(self) -> str:
+        """The type of the rows, as far as results follow it."""
+        return "float32" if self.eps == np.finfo(np.float32).eps else "float64"
+
+    @property
     def covariance(self) -> Floats:
         if not self.is_factor:
             return self.spread

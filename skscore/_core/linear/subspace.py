@@ -17,6 +17,9 @@ from skscore._core.data.arrays import (
 # A row may stray by so many deviations of the training rows, or roundings of its own
 # type, and always by as much as printing five digits would move it.
 _DEVIATIONS, _ROUNDINGS, _LEAST = 30, 4, 3e-5
+# A constant has no deviation to go by. It takes 1, unless some feature's deviation is
+# this many times smaller, as in tesla.
+_TINY_UNITS = 1000
 # Nats lost for each such tolerance beyond the first. No density falls nearly as fast,
 # and a loss that grows only linearly leaves the rest of a mean its digits.
 _STEEPNESS = 1000
@@ -30,6 +33,7 @@ class Subspace:
     std: Floats
     reference: Floats
     stray: float  # the training rows' standardised deviation from it
+    dtype: str  # of those rows
 
     @property
     def is_whole(self) -> bool:
@@ -37,10 +41,11 @@ class Subspace:
 
     def _tolerances(self, dtype: str) -> Floats:
         varies = self.std > 0
-        rounding = _ROUNDINGS * float(np.finfo(dtype).eps) * np.abs(self.mean)
+        eps = max(float(np.finfo(name).eps) for name in (dtype, self.dtype))
+        rounding = _ROUNDINGS * eps * np.abs(self.mean)
         own = float(np.linalg.norm(rounding[varies] / self.std[varies]))
-        # A constant has no deviation to go by, so the other features lend it one.
-        constant = np.maximum(rounding, _LEAST * min(self.std.max() or 1, 1))
+        unit = np.min(_TINY_UNITS * self.std[varies], initial=1)
+        constant = np.maximum(rounding, _LEAST * unit)
         share = max(_DEVIATIONS * self.stray, own, _LEAST)
         return np.where(varies, share * self.std, constant)
 

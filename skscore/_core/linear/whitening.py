@@ -24,6 +24,8 @@ _EIGENVALUE_FLOOR = 1e-13
 # The most that float32 leaves of a direction under the offsets that amplifiers give,
 # and how far below all others such a direction lies. Both are of deviations.
 _GHOST, _GAP = 5e-4, 1000
+# Rounding leaves this share of its bound at least; so many signs seldom just agree.
+_LEAST_SHARE, _MANY = 0.1, 12
 # Deviations within this ratio cost a covariance's eigenvalues few digits.
 _LIKE_UNITS = 30
 
@@ -100,17 +102,24 @@ def _floor(values: Floats) -> float:
     return float(max(_EIGENVALUE_FLOOR, len(values) * 2.0**-52) * values.max())
 
 
+def _is_sum(weights: Floats, *, alike: bool = True) -> Array:
+    """Say which rows add up three features `alike`, or too many for it to be chance."""
+    weights = weights * leading_signs(weights.T)[:, None]
+    weights /= weights.max(axis=1, keepdims=True)
+    used = np.abs(weights) > 1 / _GAP
+    fits = weights > (1 - 1 / _GAP**0.5 if alike else 0)
+    return np.all(fits | ~used, axis=1) & (used.sum(axis=1) >= (3 if alike else _MANY))
+
+
 def _ghosts(moments: Moments, values: Floats, axes: Floats) -> Array:
     """Say which directions are the rounding of float32 data, since rescaled."""
     ghosts = (values < _GHOST**2) & (not moments.whole)
     if ghosts.any():
         weights = axes[ghosts] * reciprocal(moments.std)
         stored = np.square(weights) @ (2.0**-23 * moments.mean) ** 2
+        plain = (values[ghosts] < stored) & (values[ghosts] > _LEAST_SHARE**2 * stored)
         # An average reference was rounded under an offset that it then removed.
-        weights *= leading_signs(weights.T)[:, None]
-        weights /= weights.max(axis=1, keepdims=True)
-        is_sum = np.all(np.abs(weights * (1 - weights)) < 1 / _GAP**0.5, axis=1)
-        ghosts[ghosts] = is_sum | (values[ghosts] < stored)
+        ghosts[ghosts] = plain | _is_sum(weights) | _is_sum(axes[ghosts], alike=False)
     others = values[~ghosts].min(initial=np.inf)
     return ghosts & (_GAP**2 * values[ghosts].max(initial=0) < others)
 
