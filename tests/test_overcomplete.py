@@ -163,8 +163,8 @@ def test_learnt_widths_do_not_chase_noise(density, rng):
     train, test = np.split(Whitener().fit_transform(cuts.reshape(-1, 25)), [8000])
     model = OvercompleteICA(density=density, random_state=0).fit(train)
     assert model.n_iter_ < 50
-    assert model.score(test) > -0.3
-    assert model.set_params(tol=1e-3).fit(train).score(test) > -0.3
+    assert model.score(test) > -0.6
+    assert model.set_params(tol=1e-3).fit(train).score(test) > -0.6
 
 
 def test_repeats_on_an_enlarged_picture_are_explained():

@@ -23,7 +23,7 @@ _STIFF_SHARE = 0.12
 _SCALE_RANGE = (0.5, 20.0)
 # An expert's term of J has a standard error near α scale^1.5 / √n_rows, and a search of
 # all directions finds about this many times √rank of them in noise.
-_OPTIMISM = 3
+_OPTIMISM = 2
 
 
 def learns_widths(density: Density) -> bool:
