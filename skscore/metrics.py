@@ -93,8 +93,9 @@ def log_partition(
     value : float
         The log of the integral of ``exp(score_samples)``.
     standard_error : float
-        Its standard error over the chains. One above about 0.5 means that a few
-        chains carry all the weight, and that `value` is probably too low.
+        Its standard error, with room for the chains' lag behind heavy tails. One
+        above about 0.5 means that a few chains carry all the weight, and that
+        `value` is probably too low.
 
     Examples
     --------

@@ -34,6 +34,9 @@ _LONGEST = 24
 _NOISE, _PACES = 0.02, (2e-4, 0.01)
 # What float32 and the quadrature leave uncertain in each dimension.
 _ROUNDING = 1e-5
+# Chains lag behind tails that open late, which lowers the estimate by up to its own
+# deviation. The stated error covers both.
+_LAG = 1.5
 
 
 @dataclass(frozen=True)
@@ -191,5 +194,5 @@ def log_normaliser(experts: Experts, rng: np.random.Generator) -> tuple[float, f
     # The chains may miss the rare large weights, which the upper logs foretell.
     spread = np.ptp(np.quantile(log_weights, ndtr([0, 2]))) / 2
     variance = max(np.exp(log_weights - log_mean).var(), np.expm1(spread**2))
-    error = np.sqrt(variance / len(log_weights)) + _ROUNDING * rank
+    error = _LAG * np.sqrt(variance / len(log_weights)) + _ROUNDING * rank
     return chains.log_start + float(log_mean), float(error)
