@@ -82,3 +82,12 @@ def test_a_subclass_is_fitted_as_itself(X, subclass):
     )
     assert_allclose(own.scales_, 2 * parent.scales_, rtol=1e-4)
     assert_allclose(own.score_samples(X), parent.score_samples(X), atol=1e-3)
+
+
+def test_an_evaluate_that_is_not_the_log_density_is_refused(X):
+    class Split(Gentle):
+        def evaluate(self, s, *orders):
+            return LogCosh().evaluate(s, *orders)
+
+    with pytest.raises(ValueError, match="disagree"):
+        ScoreMatchingICA(density=Split()).fit(X)

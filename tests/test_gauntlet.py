@@ -41,3 +41,10 @@ def test_spatial_maps(model):
     model.set_params(n_components=20).fit(problem.X)
     assert problem.traits == ["spatial maps"]
     assert problem.error(model.components_) < 0.016
+
+
+@pytest.mark.xfail(strict=True, reason="a mixture of the two sines looks more skewed")
+@each(COMPLETE)
+def test_two_dependent_sines_in_few_rows(model):
+    problem = draw_problem(610)
+    assert problem.error(model.fit(problem.X).components_) < 0.03

@@ -156,15 +156,15 @@ def test_one_filter(n_rows, rng):
     assert model.converged_
 
 
-@pytest.mark.parametrize("density", ["student_t", "adaptive"])
-def test_learnt_widths_do_not_chase_noise(density, rng):
+@pytest.mark.parametrize(("density", "low"), [("student_t", -0.3), ("adaptive", -0.6)])
+def test_learnt_widths_do_not_chase_noise(density, low, rng):
     image = data.gravel() + rng.normal(0, 25, (512, 512))
     cuts = extract_patches_2d(image, (5, 5), max_patches=12_000, random_state=0)
     train, test = np.split(Whitener().fit_transform(cuts.reshape(-1, 25)), [8000])
     model = OvercompleteICA(density=density, random_state=0).fit(train)
     assert model.n_iter_ < 50
-    assert model.score(test) > -0.6
-    assert model.set_params(tol=1e-3).fit(train).score(test) > -0.6
+    assert model.score(test) > low
+    assert model.set_params(tol=1e-3).fit(train).score(test) > low
 
 
 def test_repeats_on_an_enlarged_picture_are_explained():

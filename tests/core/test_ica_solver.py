@@ -80,8 +80,7 @@ def test_a_tighter_tol_is_no_worse_on_new_rows(model, patches):
     train, test = np.split(Whitener().fit_transform(patches), [9000])
     loose = model.fit(train).score_samples(test).mean()
     assert model.set_params(tol=1e-4).fit(train).converged_
-    # Another seed alone moves this mean by up to 0.01 nats a feature.
-    assert model.score_samples(test).mean() > loose - 0.01 * test.shape[1]
+    assert model.score_samples(test).mean() > loose - 0.05
 
 
 @each(COMPLETE)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import logsumexp
 
 from skscore._core.data.arrays import Floats
 from skscore._core.experts.densities import Adaptive
@@ -47,9 +48,7 @@ def _tilts(value: Floats, s: Floats) -> tuple[Floats, Floats]:
     least, variance = np.full(len(s), np.inf), np.ones(len(s))
     for _ in range(_TILT_STEPS):
         logs = value - (trial[:, None] @ terms)[:, 0]
-        masses = _masses(logs)
-        peak = masses.argmax(axis=1)
-        loss = (logs + np.log(_WIDTHS / masses))[np.arange(len(s)), peak]
+        masses, loss = _masses(logs), logsumexp(logs, axis=1, b=_WIDTHS)
         means = np.vecdot(terms, masses[:, None])
         centred = terms - means[..., None]
         curvature = centred * masses[:, None] @ centred.mT + _RIDGE * np.eye(2)

@@ -33,11 +33,11 @@ _PLAIN = 3
 # The least half-width of a unit source while unmixing. A finer shape would model
 # what leaks into a sparse source from the others, and so hold on to it.
 _NARROWEST = {SIMPLE: 0.5, FULL: 0.25}
-# Penalties on the variance of g′. The least keeps ties from making spikes. Near a
-# Gaussian, one of order 1 undoes the stress that J's gradient lays on fine detail.
+# The least penalty on the variance of g′, which keeps ties from making spikes.
 _LEAST_SMOOTHING = 0.001
-# That one, and the power of a source's strength by which it fades: while unmixing, and
-# in the reported density, where it must also serve rows of another time or place.
+# Near a Gaussian, a penalty of order 1 undoes the stress that J lays on fine detail.
+# Its size, and the power of a source's strength by which it fades: while unmixing, and
+# in the reported density, which must also serve rows of another time or place.
 _WEAK_SMOOTHING, _REPORTED_SMOOTHING = (1.5, 3), (6, 5)
 # The largest mean of −g′; discrete sources would get peaks without limit.
 _SHARPEST = 100

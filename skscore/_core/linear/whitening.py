@@ -24,8 +24,10 @@ _EIGENVALUE_FLOOR = 1e-13
 # The most that float32 leaves of a direction under the offsets that amplifiers give,
 # and how far below all others such a direction lies. Both are of deviations.
 _GHOST, _GAP = 5e-4, 1000
-# Rounding leaves this share of its bound at least; so many signs seldom just agree.
-_LEAST_SHARE, _MANY = 0.1, 12
+# Rounding leaves at least this share of its bound, so a smaller direction is real.
+_LEAST_SHARE = 0.1
+# So many weights share a sign by chance once in two thousand times.
+_MANY = 12
 # Deviations within this ratio cost a covariance's eigenvalues few digits.
 _LIKE_UNITS = 30
 
@@ -103,7 +105,10 @@ def _floor(values: Floats) -> float:
 
 
 def _is_sum(weights: Floats, *, alike: bool = True) -> Array:
-    """Say which rows add up three features `alike`, or too many for it to be chance."""
+    """Say which rows of weights add up features.
+
+    That takes three weights if they are `alike`, and otherwise many of one sign.
+    """
     weights = weights * leading_signs(weights.T)[:, None]
     weights /= weights.max(axis=1, keepdims=True)
     used = np.abs(weights) > 1 / _GAP
