@@ -1,26 +1,19 @@
 """The sparse Gaussian beside graphical lassos."""
 
 import warnings
-from contextlib import redirect_stdout
 from functools import partial
 from itertools import product
 
 import numpy as np
 from sklearn.covariance import GraphicalLasso, GraphicalLassoCV
-from sklearn.metrics import auc
+from sklearn.datasets import load_digits
 
-from benchmarks.harness import (
-    capped,
-    duration,
-    geometric_mean,
-    peak_bytes,
-    race,
-    table,
-    timed,
-)
+from benchmarks import r_peers
+from benchmarks.harness import duration, geometric_mean, race, table
 from benchmarks.sources import standardise
 from skscore import ScoreMatchingGaussian, ScoreMatchingGaussianCV
 
+SEEDS = range(20, 24)
 SHAPES = ["chain", "grid", "hub", "random"]
 
 
@@ -48,44 +41,108 @@ def edges_of(precision):
     return np.abs(precision[np.triu_indices(len(precision), 1)]) > 1e-8
 
 
-def glasso(X, alpha):
+def f1(precision, edges):
+    found = edges_of(precision)
+    return 2 * np.sum(found & edges) / (found.sum() + edges.sum())
+
+
+def lasso_cv(X):
     with warnings.catch_warnings(action="ignore"):
-        return GraphicalLasso(alpha).fit(X).precision_
-
-
-def ours(X, alpha):
-    return ScoreMatchingGaussian(alpha).fit(X).precision_
-
-
-def area_under_path(method, X, edges):
-    """Return the area under the precision-recall curve that the penalty traces."""
-    top = np.abs(np.triu(np.corrcoef(X.T), 1)).max()
-    points = [(0.0, 1.0), (1.0, edges.mean())]
-    for alpha in top * np.logspace(-0.02, -1.3, 20):
-        try:
-            found = edges_of(method(X, alpha))
-        except FloatingPointError:
-            break
-        hits = np.sum(found & edges)
-        points.append((hits / edges.sum(), hits / max(found.sum(), 1)))
-        if hits == edges.sum() or found.sum() > 8 * edges.sum():
-            break
-    return auc(*np.array(sorted(points, key=lambda point: (point[0], -point[1]))).T)
+        return GraphicalLassoCV().fit(X)
 
 
 def recovery(real):
+    huge = r_peers.rscript("huge")
     row = table(
-        "Area under the edge precision-recall curve, 64 features, mean of 3",
-        *["graph", "samples", "skscore", "GraphicalLasso"],
+        "F1 of the edges; 100 features, mean of 4 draws each of a chain, a grid, hubs "
+        "and a random graph",
+        *[
+            "rows",
+            "skscore",
+            "GraphicalLassoCV",
+            *(r_peers.HUGE_METHODS if huge else []),
+        ],
     )
-    for shape, n_samples in product(SHAPES, [48, 300]):
-        problems = [
-            draw_graph(shape, n_samples, 64, np.random.default_rng(s)) for s in range(3)
-        ]
-        areas = [
-            np.mean([area_under_path(m, *p) for p in problems]) for m in (ours, glasso)
-        ]
-        row(shape, n_samples, *(f"{area:.3f}" for area in areas))
+    for n_samples in [50, 100, 200, 1000]:
+        scores = []
+        for shape, seed in product(SHAPES, SEEDS):
+            X, edges = draw_graph(shape, n_samples, 100, np.random.default_rng(seed))
+            graphs = [
+                ScoreMatchingGaussianCV().fit(X).precision_,
+                lasso_cv(X).precision_,
+            ]
+            graphs.extend(r_peers.huge_graphs(huge, X) if huge else [])
+            scores.append([f1(graph, edges) for graph in graphs])
+        row(n_samples, *np.mean(scores, axis=0))
+
+
+def factor_model(n_factors, rng):
+    """Return draws of 60 features, which load on the first factor mostly one way."""
+    loadings = rng.normal(size=(n_factors, 60))
+    loadings[0] += 1
+    noise = (n_factors / 2) ** 0.5 * rng.normal(size=(3000, 60))
+    return rng.normal(size=(3000, n_factors)) @ loadings + noise
+
+
+def log_returns(stocks):
+    return np.diff(np.log(stocks["prices"].astype(float)), axis=0)
+
+
+def tables(real):
+    """Yield names, and functions from a generator to a table."""
+    if stocks := real.load("stocks_sp500"):
+        raw = log_returns(stocks)
+        for name, X in [("50 stocks, clipped", raw.clip(-0.15, 0.15)), ("raw", raw)]:
+            yield name, lambda rng, X=X: rng.choice(X, 50, replace=False, axis=1)
+    for name in ["genes_bdgraph", "sachs", "eeg_eeglab", "eeg_motor"]:
+        if arrays := real.load(name):
+            X = arrays["X"].astype(float)
+            X = np.log(X) if name == "sachs" else X
+            yield name, lambda _, X=X: X
+    digits = load_digits().data
+    yield "digits", lambda _: digits[:, digits.std(axis=0) > 1]
+    for n_factors in [1, 5]:
+        yield f"{n_factors}-factor model", partial(factor_model, n_factors)
+
+
+def held_out_lead(X, n_samples):
+    """Return our lead in nats a feature, and our share of the mean's variance."""
+    X = X[: n_samples + 2000, X[:n_samples].std(axis=0) > 0]
+    X = (X - X[:n_samples].mean(axis=0)) / X[:n_samples].std(axis=0)
+    train, test = X[:n_samples], X[n_samples:]
+    model = ScoreMatchingGaussianCV().fit(train)
+    lead = model.score_samples(test).mean() - lasso_cv(train).score(test)
+    return lead / X.shape[1], model.covariance_.mean() / train.mean(axis=1).var()
+
+
+def likelihood(real):
+    ratios = [0.5, 1, 3, 20]
+    row = table(
+        "Lead over GraphicalLassoCV in held-out nats a feature, by rows a feature; "
+        "mean (worst) of 4",
+        *["data", *map(str, ratios), "share of the features' mean's variance"],
+    )
+    everything = []
+    for name, draw in tables(real):
+        cells, shares = [], []
+        for ratio in ratios:
+            draws = [
+                (rng := np.random.default_rng(s)).permutation(draw(rng)) for s in SEEDS
+            ]
+            n_samples = max(round(ratio * draws[0].shape[1]), 10)
+            if n_samples >= len(draws[0]):
+                cells.append("")
+                continue
+            leads, own = np.transpose([held_out_lead(X, n_samples) for X in draws])
+            cells.append(f"{leads.mean():.2f} ({leads.min():.2f})")
+            everything.extend(leads)
+            shares.extend(own)
+        row(name, *cells, f"{min(shares):.2f} to {max(shares):.2f}")
+    behind = np.sum(np.less(everything, -0.03))
+    print(
+        f"\nMean lead {np.mean(everything):.2f}, median {np.median(everything):.2f}; "
+        f"behind by over 0.03 in {behind} of {len(everything)}."
+    )
 
 
 def ill_conditioned(seed):
@@ -100,119 +157,96 @@ def ill_conditioned(seed):
 def robustness(real):
     row = table(
         "200 ill-conditioned problems",
-        "method",
-        "errors",
-        "unconverged",
-        "not definite",
+        *["method", "errors", "unconverged", "not definite", "chosen on a shifted S"],
     )
     for estimator in [ScoreMatchingGaussian, GraphicalLasso]:
-        counts = np.zeros(3, dtype=int)
+        counts = np.zeros(4, dtype=int)
         for X, alpha in map(ill_conditioned, range(200)):
             with warnings.catch_warnings(record=True, action="always") as caught:
                 try:
-                    precision = estimator(alpha).fit(X).precision_
-                    counts[1:] += bool(caught), np.linalg.eigvalsh(precision)[0] <= 0
+                    model = estimator(alpha).fit(X)
                 except FloatingPointError:
                     counts[0] += 1
+                    continue
+            indefinite = np.linalg.eigvalsh(model.precision_)[0] <= 0
+            shifted = getattr(model, "covariance_shift_", 0) > 0
+            counts[1:] += bool(caught), indefinite, shifted
         row(estimator.__name__, *counts)
 
 
-def other_lassos():
-    """Return the graphical lassos of gglasso and skglm."""
-    from gglasso.solver.single_admm_solver import block_SGL
-    from skglm import GraphicalLasso as Skglm
-
-    def gglasso(X, alpha):
-        with redirect_stdout(None):
-            return block_SGL(X.T @ X / len(X), alpha, np.eye(X.shape[1]))["Theta"]
-
-    def skglm(X, alpha):
-        return Skglm(alpha).fit(X).precision_
-
-    for method in (gglasso, skglm):  # so that no compiling is timed
-        method(draw_graph("chain", 50, 10, np.random.default_rng(0))[0], 0.2)
-    return [gglasso, skglm]
+def count_edges(X, alphas):
+    model = ScoreMatchingGaussian(refit=False, tol=1e-4)
+    fits = (model.set_params(alpha=alpha).fit(X) for alpha in alphas)
+    return [edges_of(fit.precision_).sum() for fit in fits]
 
 
 def matching_alpha(X, n_edges):
     """Return our penalty for this number of edges."""
-    low, high, model = 0.05, 0.9, ScoreMatchingGaussian(warm_start=True, tol=1e-4)
+    low, high = 0.04, 0.9
     for _ in range(10):
-        alpha = (low + high) / 2
-        too_many = (
-            edges_of(model.set_params(alpha=alpha).fit(X).precision_).sum() > n_edges
-        )
+        alpha = (low * high) ** 0.5
+        too_many = count_edges(X, [alpha])[0] > n_edges
         low, high = (alpha, high) if too_many else (low, alpha)
     return alpha
 
 
 def problems(real):
-    rng = np.random.default_rng(0)
-    for shape, n_samples, size, alpha in [
-        ("grid", 400, 100, 0.1),
-        ("random", 150, 300, 0.2),
-        ("hub", 500, 1000, 0.12),
-        ("chain", 1000, 2000, 0.1),
+    """Yield tables, with glassoFast's penalties for a sparse graph and a denser one."""
+    rng = np.random.default_rng(20)
+    for shape, n_samples, size, penalties in [
+        ("grid", 400, 100, [0.2, 0.07]),
+        ("random", 150, 300, [0.25, 0.15]),
+        ("hub", 500, 1000, [0.18, 0.11]),
+        ("random", 1000, 2000, [0.12, 0.08]),
+        ("chain", 1000, 4000, [0.15, 0.09]),
     ]:
-        yield (
-            f"{shape}, {n_samples}×{size}",
-            draw_graph(shape, n_samples, size, rng)[0],
-            alpha,
-        )
+        X = draw_graph(shape, n_samples, size, rng)[0]
+        yield f"{shape}, {n_samples}×{size}", X, penalties
     if stocks := real.load("stocks_sp500"):
-        returns = np.diff(np.log(stocks["prices"]), axis=0).clip(-0.15, 0.15)
-        yield "stocks, 1257×452", standardise(returns.T), 0.4
+        returns = log_returns(stocks).clip(-0.15, 0.15)
+        yield "stocks, 1257×452", standardise(returns.T), [0.5, 0.3]
 
 
 def speed(real):
-    """A slow peer is stopped at 20 times our time, which gives a bound."""
-    gglasso, skglm = other_lassos()
+    if not (program := r_peers.rscript("glassoFast")):
+        return
     row = table(
-        "One fit, at equal numbers of edges; times each peer's speed",
-        *[
-            "data",
-            "edges, ours / theirs",
-            "skscore",
-            "gglasso",
-            "GraphicalLasso",
-            "skglm",
-        ],
-        "peak bytes over features²",
+        "One fit from the rows, at equal numbers of edges; times glassoFast's speed",
+        *["data", "edges", "glassoFast", "`refit=False`", "with the refit"],
     )
     ratios = []
-    for name, X, alpha in problems(real):
-        seconds, precision = timed(partial(gglasso, X, alpha))
-        fit = partial(ours, X, matching_alpha(X, edges_of(precision).sum()))
-        (own,) = race(fit, seconds=0.5)
-        limit = max(20 * own, 2)
-        slow = [capped(partial(peer, X, alpha), limit) for peer in (glasso, skglm)]
-        ratios.append(np.array([seconds, *slow]) / own)
-        row(
-            name,
-            f"{edges_of(fit()).sum()} / {edges_of(precision).sum()}",
-            duration(own),
-            *(f"{'over ' * (t == limit)}{t / own:.1f}" for t in [seconds, *slow]),
-            round(peak_bytes(fit) / X.shape[1] ** 2),
-        )
-    means = (f"{geometric_mean(column):.1f}" for column in np.transpose(ratios))
-    row("geometric mean", "", "", *means, "")
+    for name, X, penalties in problems(real):
+        for penalty in penalties:
+            seconds, n_edges = r_peers.glassofast_fit(program, X, penalty)
+            alpha = matching_alpha(X, n_edges)
+            models = [
+                partial(ScoreMatchingGaussian, alpha, refit=r) for r in (False, True)
+            ]
+            fits = [lambda new=new, X=X: new().fit(X) for new in models]
+            ratios.append(seconds / np.array(race(*fits, seconds=0.5)))
+            row(name, int(n_edges), duration(seconds), *ratios[-1])
+    row("geometric mean", "", "", *map(geometric_mean, np.transpose(ratios)))
 
 
-def cross_validation(real):
-    """GraphicalLassoCV is stopped at 15 times our time or 40 s, which gives a bound."""
+def search(real):
+    """glassoFast's time is five times that of its path on four fifths of the rows."""
+    if not (program := r_peers.rscript("glassoFast")):
+        return
     row = table(
-        "With cross-validation", "data", "skscore", "times GraphicalLassoCV's speed"
+        "The whole search, against glassoFast on as many penalties, folds and edges",
+        *["data", "penalties", "skscore", "times glassoFast's speed"],
     )
     ratios = []
     for name, X, _ in problems(real):
-        if X.shape[1] > 500:
-            continue
-        own, _ = timed(partial(ScoreMatchingGaussianCV().fit, X))
-        limit = min(15 * own, 40)
-        seconds = capped(partial(GraphicalLassoCV().fit, X), limit)
+        model = ScoreMatchingGaussianCV()
+        (own,) = race(partial(model.fit, X), seconds=0.5)
+        # The default folds raise each penalty by this much.
+        alphas = 1.25**0.5 * model.cv_results_["alphas"]
+        fold = standardise(X[np.arange(len(X)) % 5 > 0].T)
+        seconds = 5 * r_peers.glassofast_path(program, fold, count_edges(fold, alphas))
         ratios.append(seconds / own)
-        row(name, duration(own), f"{'over ' * (seconds == limit)}{ratios[-1]:.1f}")
-    row("geometric mean", "", geometric_mean(ratios))
+        row(name, len(alphas), duration(own), ratios[-1])
+    row("geometric mean", "", "", geometric_mean(ratios))
 
 
-PARTS = [recovery, robustness, speed, cross_validation]
+PARTS = [recovery, likelihood, robustness, speed, search]

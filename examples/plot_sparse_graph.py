@@ -2,41 +2,54 @@
 Which features depend directly on which?
 ========================================
 
-A zero in the precision means that two features are independent given all the
-others. Cross-validation chooses how many zeros there are, here for the chemistry of
-178 wines. The columns are in unlike units, and need no scaling.
+Thirty-six sensors lie on a grid, and each depends directly on its neighbours alone.
+Through those, distant sensors correlate too. A zero partial correlation means that
+two are independent given all the others, so the rest form the graph.
+
+From 1000 rows, cross-validation finds nearly the true graph. The graphical lasso must
+keep its penalty low so as not to bias the values, and so lets in many false edges.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
-from sklearn.datasets import load_wine
-from sklearn.model_selection import KFold
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from sklearn.covariance import GraphicalLassoCV
 
 from skscore import ScoreMatchingGaussianCV
 
-wine = load_wine()
-# The rows are sorted by grower, so the folds are shuffled.
-model = ScoreMatchingGaussianCV(cv=KFold(5, shuffle=True, random_state=0)).fit(
-    wine.data
-)
+rng = np.random.default_rng(0)
+places = np.indices((6, 6)).reshape(2, -1).T
+neighbours = np.abs(places[:, None] - places).sum(axis=2) == 1
+precision = np.eye(36) - 0.25 * neighbours
+X = rng.multivariate_normal(np.zeros(36), np.linalg.inv(precision), 1000)
 
-scale = np.sqrt(np.diag(model.precision_))
-partial = np.where(
-    np.tri(13, k=-1) * model.precision_ != 0,
-    -model.precision_ / np.outer(scale, scale),
-    np.nan,
-)
+graphs = {
+    "The truth": neighbours,
+    "ScoreMatchingGaussianCV": ScoreMatchingGaussianCV().fit(X).precision_ != 0,
+    "GraphicalLassoCV": GraphicalLassoCV().fit(X).precision_ != 0,
+}
 
-fig, (left, right) = plt.subplots(
-    1, 2, figsize=(11, 5), width_ratios=[2, 3], layout="constrained"
+# A little jitter keeps long edges from hiding behind short ones.
+points = places + rng.uniform(-0.15, 0.15, places.shape)
+styles = {
+    "true": {"color": "0.15", "linewidth": 2},
+    "false": {"color": "tab:red", "linewidth": 0.8},
+    "missed": {"color": "tab:blue", "linewidth": 2, "linestyle": ":"},
+}
+fig, axes = plt.subplots(1, 3, figsize=(11, 4.6), layout="constrained")
+for ax, (name, graph) in zip(axes, graphs.items(), strict=True):
+    kinds = [graph & neighbours, graph & ~neighbours, ~graph & neighbours]
+    counts = []
+    for (kind, style), edges in zip(styles.items(), kinds, strict=True):
+        pairs = np.argwhere(np.triu(edges, 1))
+        ax.add_collection(LineCollection(points[pairs], **style))
+        counts.append(f"{len(pairs)} {kind}")
+    ax.scatter(*points.T, color="white", edgecolor="0.15", zorder=3)
+    ax.set(title=f"{name}\n{', '.join(counts)}")
+    ax.set_axis_off()
+lines = [Line2D([], [], **style) for style in styles.values()]
+fig.legend(
+    lines, [f"{kind} edge" for kind in styles], loc="outside lower center", ncols=3
 )
-left.semilogx(model.cv_results_["alphas"], model.cv_results_["mean_test_score"], "o-")
-left.axvline(model.alpha_, color="0.5", linestyle="--")
-left.set(xlabel="alpha", ylabel="held-out score", title=f"alpha = {model.alpha_:.3f}")
-image = right.imshow(partial, cmap="coolwarm", vmin=-0.6, vmax=0.6)
-names = [name[:18] for name in wine.feature_names]
-right.set_xticks(range(13), names, rotation=60, ha="right")
-right.set_yticks(range(13), names)
-right.set_title(f"{np.isfinite(partial).sum()} of 78 possible edges")
-fig.colorbar(image, label="partial correlation")
 plt.show()

@@ -5,18 +5,28 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.callback import CallbackContext
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
 
 from skscore._base import DensityModel
-from skscore._core.data.arrays import Array, Floats, float_type, squared_lengths
+from skscore._core.data.arrays import (
+    Array,
+    Floats,
+    float_type,
+    squared_lengths,
+    to_numpy,
+)
 from skscore._core.experts.denoising import wiener
 from skscore._core.experts.product import Experts, Product
-from skscore._core.gaussian.precision import (
+from skscore._core.gaussian.inverse import Definite, make_definite, rows_of, strips
+from skscore._core.gaussian.refit import Refitter
+from skscore._core.gaussian.selection import (
     Correlation,
+    Penalty,
     Solution,
     gaussian_loss,
-    invert_definite,
-    make_definite,
 )
 from skscore._core.linear.moments import Moments, reciprocal
 from skscore._core.linear.whitening import affine_map, log_volume, whiten_standardised
@@ -26,7 +36,17 @@ from skscore._framework.fitting import (
     run_solver,
     store,
 )
-from skscore._framework.validation import check_new_data, map_rows
+from skscore._framework.validation import check_new_data, map_rows, warn
+
+# Up to so many features, even complete graphs and exact refits are quick.
+FEW_FEATURES = 50
+# A sparse fit decomposes a dense core of about this share of the features.
+CORE_SHARE = 1 / 3
+# An edge is in or out, so the graph is settled until no start can change it.
+_GRAPH_TOL = 1e-9
+# A refit matches correlations to their sampling error in a million rows, or, with few
+# features, to the digits of float32.
+_REFIT_TOL, _FINE_REFIT_TOL = 1e-3, 1e-7
 
 
 def _padded(matrix: Floats, varies: Array) -> Floats:
@@ -43,10 +63,23 @@ class BaseGaussian(DensityModel):
 
     _keeps_features = True
     _posterior = staticmethod(wiener)
+    refit: bool
+    max_iter: int
+    tol: float | None
     location_: Floats
     covariance_: Floats
     precision_: Floats
     _maps: list[Floats]  # the whitening and its inverse, once they have been needed
+
+    @property
+    def partial_correlation_(self) -> Floats:
+        """The correlation of each pair of features, given all the others."""
+        check_is_fitted(self)
+        precision = to_numpy(self.precision_)
+        scales = reciprocal(np.sqrt(precision.diagonal()))
+        partial = 0.0 - precision * np.outer(scales, scales)
+        np.fill_diagonal(partial, 1)
+        return partial
 
     @hosted
     def mahalanobis(self, X: ArrayLike) -> Array:
@@ -78,6 +111,7 @@ class BaseGaussian(DensityModel):
                 "location_": white.mean,
                 "covariance_": moments.covariance.copy(),
                 "precision_": precision,
+                "shrinkage_": 0.0,
                 "covariance_shift_": 0.0,
                 "precision_shift_": 0.0,
                 "n_iter_": 1,
@@ -96,41 +130,65 @@ class BaseGaussian(DensityModel):
     def _fit_sparse(
         self,
         moments: Moments,
-        alpha: float,
+        correlation: Correlation,
+        alpha: Penalty,
         start: Solution | None,
         context: CallbackContext,
         X: ArrayLike,
         y: Any,
     ) -> None:
-        correlation = Correlation(moments.correlation)
+        """Store the model on the graph that `alpha` chooses."""
+        few = len(correlation.matrix) <= FEW_FEATURES
+        automatic = _GRAPH_TOL, _FINE_REFIT_TOL if few else _REFIT_TOL
+        tol, refit_tol = automatic if self.tol is None else (self.tol, self.tol)
+        solver = correlation.solve(alpha, tol, start)
+        refitter = Refitter(correlation.matrix, moments.n_samples)
 
         def attributes(solution: Solution) -> Attributes:
-            precision, shift = make_definite(solution.precision, correlation.matrix)
-            shifts = {
+            K, shrinkage, unsettled = solution.precision, 0.0, {}
+            if self.refit:
+                model, shrinkage, done = refitter.fit(K, refit_tol, self.max_iter)
+                if not done:
+                    unsettled = {"converged_": False}
+                    warn(
+                        f"{type(self).__name__}'s refit did not converge in max_iter="
+                        f"{self.max_iter} sweeps. Raise max_iter or tol.",
+                        ConvergenceWarning,
+                    )
+            else:
+                model = make_definite(K, correlation.matrix)
+            return {
+                "shrinkage_": shrinkage,
                 "covariance_shift_": solution.covariance_shift,
-                "precision_shift_": shift,
+                "precision_shift_": model.shift,
+                "_minimiser": [K.data, K.indices, K.indptr],
+                **self._model_attributes(moments, model),
+                **unsettled,
             }
-            return self._precision_attributes(moments, precision) | shifts
 
-        solver = correlation.solve(alpha, self.tol, start)
         store(self, run_solver(self, context, solver, attributes, X, y))
 
-    def _precision_attributes(self, moments: Moments, precision: Floats) -> Attributes:
-        """Return the model that has this precision on standardised features."""
+    def _model_attributes(self, moments: Moments, model: Definite) -> Attributes:
+        """Return a model of the standardised features, in the units of the data."""
         varies = moments.std > 0
-        std = moments.std[varies]
-        covariance, log_det = invert_definite(precision)
-        units = np.outer(std, std)
+        std, K, covariance = moments.std[varies], model.precision, model.covariance
+        for strip in strips(len(std)):
+            covariance[strip] *= std[strip, None] * std
+        entries = K.data / (std[rows_of(K)] * std[K.indices])
+        precision = sparse.csr_array((entries, K.indices, K.indptr), K.shape)
+        reference = np.zeros((len(std), len(varies)))
+        reference[np.arange(len(std)), varies] = 1 / std
         return {
             "location_": moments.mean,
-            "covariance_": _padded(covariance * units, varies),
-            "precision_": _padded(precision / units, varies),
+            "covariance_": _padded(covariance, varies),
+            "precision_": _padded(precision.toarray(), varies),
             "_maps": [],
-            "_log_constant": (log_det - len(std) * log(2 * pi)) / 2
+            "_log_constant": (model.log_det - len(std) * log(2 * pi)) / 2
             - float(np.log(std).sum()),
-            **self._subspace_attributes(
-                moments.std, np.eye(len(varies))[varies], 0.0, moments.dtype
-            ),
+            "_std": moments.std,
+            "_reference": reference,
+            "_stray": 0.0,
+            "_dtype": moments.dtype,
         }
 
     def _standardised_precision(self) -> Floats:

@@ -1,27 +1,26 @@
 """The sparse Gaussian, with its penalty chosen by cross-validation."""
 
-from itertools import islice
+from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import GroupKFold, PredefinedSplit, check_cv
 from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
 
 from skscore._core.data.arrays import Array, Floats
-from skscore._core.data.blocks import take_rows
 from skscore._core.data.threads import cores
-from skscore._core.gaussian.precision import (
-    Correlation,
-    Solution,
-    gaussian_loss,
-    largest_alpha,
-    make_definite,
-    product_with,
+from skscore._core.gaussian.folds import (
+    Fold,
+    beats_empty,
+    deal_rows,
+    is_past_peak,
+    shows_dependence,
 )
-from skscore._core.linear.moments import check_square, compute_moments
+from skscore._core.gaussian.selection import Correlation, largest_alpha
+from skscore._core.linear.moments import Moments, compute_moments
 from skscore._framework.fitting import (
     check_iteration_parameters,
     fit_method,
@@ -29,56 +28,28 @@ from skscore._framework.fitting import (
 )
 from skscore._framework.saving import public
 from skscore._framework.validation import (
+    check_choice,
     check_data,
     check_number,
     check_variance,
     check_weights,
     checked_moments,
 )
-from skscore._gaussian_base import BaseGaussian
+from skscore._gaussian_base import CORE_SHARE, FEW_FEATURES, BaseGaussian
 
-
-class _Fold:
-    """One split, reduced to the moments that fitting and scoring need."""
-
-    def __init__(
-        self, X: Array, weight: Floats | None, split: tuple[Array, Array]
-    ) -> None:
-        train, test = (
-            compute_moments(
-                take_rows(X, rows), None if weight is None else weight[rows]
-            )
-            for rows in split
-        )
-        varies = train.std > 0
-        gap, std = test.mean - train.mean, train.std[varies]
-        second = (test.covariance + np.outer(gap, gap))[np.ix_(varies, varies)]
-        self.held_out = second / np.outer(std, std)
-        self.correlation = Correlation(train.correlation)
-        self.solution: Solution | None = None
-
-    def advance(self, alpha: float, tol: float, max_iter: int) -> float:
-        """Go on to the next penalty, and return the held-out `score` there."""
-        for progress in islice(
-            self.correlation.solve(alpha, tol, self.solution), max_iter
-        ):
-            if progress.converged:
-                break
-        self.solution = progress.point
-        precision, shift = make_definite(
-            self.solution.precision, self.correlation.matrix
-        )
-        product = (
-            product_with(self.solution.precision, self.held_out) + shift * self.held_out
-        )
-        ones = np.ones(len(precision))
-        baseline = gaussian_loss(ones, np.diag(self.held_out), ones)
-        return baseline - gaussian_loss(precision, product, np.diag(precision))
+_N_FOLDS = 5
+# Correlations are so much noisier without one of those folds.
+_FOLD_NOISE = (_N_FOLDS / (_N_FOLDS - 1)) ** 0.5
+# With few rows the graph fills up within the first third of a decade, so the penalties
+# crowd towards the largest, by this power.
+_DECADES, _CROWDING = 2, 1.5
+# Exactly uncorrelated features still need a positive penalty.
+_LEAST_ALPHA = 1e-8
 
 
 @public
 class ScoreMatchingGaussianCV(BaseGaussian):
-    """A sparse Gaussian whose penalty has the best held-out `score`.
+    """A sparse Gaussian whose penalty has the best held-out likelihood.
 
     Each fold follows a path of falling penalties, starting each fit from the
     last. The best penalty is then fitted on all the data, as by
@@ -88,15 +59,19 @@ class ScoreMatchingGaussianCV(BaseGaussian):
     ----------
     alphas : int or array-like of float, default=20
         The positive penalties to try, or how many. A count spans two decades
-        from the smallest penalty that gives an empty graph, and with over 50
-        features that path ends once the score is clearly past its peak.
+        from the smallest penalty that gives an empty graph. That path ends once
+        the score is clearly past its peak, except with up to 50 features that
+        plainly correlate.
+    refit : bool, default=True
+        False keeps the penalised minimiser, and judges it by held-out `score`.
     cv : int, splitter or iterable, default=None
-        The splits, as elsewhere in scikit-learn. None takes five folds in order.
+        The splits, as elsewhere in scikit-learn. None takes five folds that do not
+        depend on the order of the rows, and that keep any `groups` whole.
     max_iter : int, default=1000
         The most rounds of each fit.
-    tol : float, default=1e-9
-        The largest violation of the optimality conditions to accept. The folds
-        stop at 1e-4, which is enough to rank penalties.
+    tol : float, default=None
+        That of the last fit, as in :class:`ScoreMatchingGaussian`. The folds stop
+        sooner, as they need only rank penalties.
     n_jobs : int, default=None
         How many folds to fit at once, in threads.
     verbose : int, default=0
@@ -105,18 +80,24 @@ class ScoreMatchingGaussianCV(BaseGaussian):
     Attributes
     ----------
     alpha_ : float
-        The chosen penalty.
+        The penalty with the best mean score, or that of the empty graph if
+        the gain over it is within chance.
     cv_results_ : dict of ndarray
         For each penalty tried, from the largest: "alphas", "mean_test_score",
-        "std_test_score", and "split0_test_score" and so on.
+        "std_test_score", and "split0_test_score" and so on. A score is a held-out
+        log-likelihood a row, or with ``refit=False`` a held-out `score`.
     location_ : ndarray of shape (n_features,)
         The mean.
     precision_ : ndarray of shape (n_features, n_features)
         The sparse precision; positive definite, constant features aside.
     covariance_ : ndarray of shape (n_features, n_features)
         Its inverse.
+    partial_correlation_ : ndarray of shape (n_features, n_features)
+        The correlation of each pair given all other features; 0 off the graph.
+    shrinkage_ : float
+        How far the refit moved the correlations towards one common factor.
     covariance_shift_ : float
-        What was added to the diagonal of the correlation; see
+        What was added to the diagonal of the correlation to choose the graph; see
         :class:`ScoreMatchingGaussian`.
     precision_shift_ : float
         What was added to the diagonal of the standardised precision.
@@ -140,17 +121,22 @@ class ScoreMatchingGaussianCV(BaseGaussian):
     array([ 2, -1,  0,  0])
     """
 
+    # The folds are this estimator's own, so it need not be told to ask for groups.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
     def __init__(
         self,
         alphas: int | ArrayLike = 20,
         *,
+        refit: bool = True,
         cv: Any = None,
         max_iter: int = 1000,
-        tol: float = 1e-9,
+        tol: float | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
     ):
         self.alphas = alphas
+        self.refit = refit
         self.cv = cv
         self.max_iter = max_iter
         self.tol = tol
@@ -176,39 +162,43 @@ class ScoreMatchingGaussianCV(BaseGaussian):
         sample_weight : array-like of shape (n_samples,), default=None
             How many times each row counts.
         groups : array-like of shape (n_samples,), default=None
-            Passed to the splitter, for those such as ``GroupKFold``.
+            Labels of the rows that belong in one fold; passed to the splitter.
 
         Returns
         -------
         self
             The fitted model.
         """
-        check_iteration_parameters(self, automatic_tol=False)
+        check_choice("refit", self.refit, (True, False))
+        check_iteration_parameters(self)
         with fit_task(self, X, y, max_subtasks=None) as context:
             data = check_data(self, X, reset=True, min_samples=2)
-            check_square(self.n_features_in_)
             weight = check_weights(sample_weight, data.shape[0])
-            moments = checked_moments(self, data, weight)
+            moments = checked_moments(self, data, weight, square=True)
             check_variance(moments.n_varying)
-            with cores.for_algebra(self.n_features_in_):
-                alphas = self._penalties(moments.correlation)
-                scores = self._follow_path(
-                    alphas, self._folds(data, y, groups, weight), context
-                )
+            alphas = self._penalties(moments.correlation)
+            splitter = self._splitter(data, moments, weight, groups)
+            splits = splitter.split(np.empty((data.shape[0], 0)), y, groups)
+            folds = self._folds(data, weight, splits)
+            with cores.for_algebra(CORE_SHARE * self.n_features_in_):
+                scores = self._follow_path(alphas, folds, moments, context)
                 self.cv_results_ = {
                     "alphas": alphas[: len(scores)],
                     "mean_test_score": scores.mean(axis=1),
                     "std_test_score": scores.std(axis=1),
                 } | {f"split{k}_test_score": own for k, own in enumerate(scores.T)}
-                self.alpha_ = float(alphas[scores.mean(axis=1).argmax()])
-                self._fit_sparse(moments, self.alpha_, None, context, X, y)
+                self.alpha_ = self._best_penalty(folds, moments)
+                del folds
+                correlation = Correlation(moments.correlation)
+                self._fit_sparse(moments, correlation, self.alpha_, None, context, X, y)
         return self
 
     def _penalties(self, correlation: Floats) -> Floats:
         count: Any = self.alphas
         if np.ndim(count) == 0:
             check_number("alphas", count, Integral, 1, 10_000)
-            return max(largest_alpha(correlation), 1e-8) * np.logspace(0, -2, count)
+            decades = _DECADES * np.linspace(0, 1, count) ** _CROWDING
+            return max(largest_alpha(correlation), _LEAST_ALPHA) / 10**decades
         alphas = check_array(
             count, ensure_2d=False, dtype=np.float64, input_name="alphas"
         )
@@ -218,22 +208,53 @@ class ScoreMatchingGaussianCV(BaseGaussian):
             )
         return np.sort(alphas)[::-1]
 
+    def _best_penalty(self, folds: list[Fold], moments: Moments) -> float:
+        alphas, scores = self.cv_results_["alphas"], self.cv_results_["mean_test_score"]
+        best = scores.argmax()
+        # A count of penalties starts at the empty graph.
+        if self.refit and np.ndim(self.alphas) == 0:
+            best *= beats_empty(scores[best], folds, moments)
+        return float(alphas[best])
+
+    def _splitter(
+        self, X: Array, moments: Moments, weight: Floats | None, groups: Any
+    ) -> Any:
+        if self.cv is not None:
+            return check_cv(self.cv)
+        if groups is not None:
+            return GroupKFold(int(np.clip(len(np.unique(groups)), 2, _N_FOLDS)))
+        return PredefinedSplit(deal_rows(X, moments, weight, _N_FOLDS))
+
     def _folds(
-        self, X: Array, y: Any, groups: Any, weight: Floats | None
-    ) -> list[_Fold]:
-        folds = []
-        for split in check_cv(self.cv).split(np.empty((X.shape[0], 0)), y, groups):
-            train, test = (np.arange(X.shape[0])[rows] for rows in split)
-            if weight is None or (weight[train].any() and weight[test].any()):
-                folds.append(_Fold(X, weight, (train, test)))
+        self, X: Array, weight: Floats | None, splits: Iterable[tuple[Any, Any]]
+    ) -> list[Fold]:
+        folds, everyone = [], np.arange(X.shape[0])
+        for split in splits:
+            # As weights, a side of a split needs no copy, and its rows stay put.
+            sides = [
+                np.bincount(everyone[rows], minlength=len(everyone))
+                * (1.0 if weight is None else weight)
+                for rows in split
+            ]
+            if all(side.any() for side in sides):
+                train, test = (compute_moments(X, side, square=True) for side in sides)
+                folds.append(Fold(train, test, refit=self.refit))
         if not folds:
             raise ValueError("cv gives no split with weight on both of its sides.")
         return folds
 
-    def _follow_path(self, alphas: Floats, folds: list[_Fold], context: Any) -> Floats:
+    def _follow_path(
+        self, alphas: Floats, folds: list[Fold], moments: Moments, context: Any
+    ) -> Floats:
         """Return the score of each penalty tried, on each fold."""
         scores: list[list[float]] = []
-        tol = max(self.tol, 1e-4)
+        degrees: list[float] = []
+        dependent = shows_dependence(moments.correlation, moments.n_samples)
+        # A dense graph, much shrunk, may be a second peak. Among weak correlations it
+        # wins only by chance, and among many features it is slow to reach.
+        thorough = dependent and self.n_features_in_ <= FEW_FEATURES
+        may_stop = np.ndim(self.alphas) == 0 and not thorough
+        scale = _FOLD_NOISE if self.refit and self.cv is None else 1.0
         with Parallel(self.n_jobs, require="sharedmem") as parallel:
             for alpha in alphas:
                 step = context.subcontext(task_name="penalty").call_on_fit_task_begin(
@@ -241,18 +262,18 @@ class ScoreMatchingGaussianCV(BaseGaussian):
                 )
                 scores.append(
                     parallel(
-                        delayed(fold.advance)(alpha, tol, self.max_iter)
+                        delayed(fold.advance)(scale * alpha, self.max_iter)
                         for fold in folds
                     )
                 )
                 means = np.mean(scores, axis=1)
+                degrees.append(min(fold.degree for fold in folds))
                 if self.verbose:
                     name = type(self).__name__
                     print(f"[{name}] alpha {alpha:.4g}: score {means[-1]:.6f}")
-                falling = means.max() - means[-1] > 0.02 * (means.max() - means[0])
-                # Beyond the peak, graphs soon grow dense and slow.
-                costly = self.n_features_in_ > 50
-                hopeless = falling and costly and np.ndim(self.alphas) == 0
+                hopeless = may_stop and is_past_peak(
+                    means, degrees, dependent=dependent
+                )
                 if step.call_on_fit_task_end(estimator=self) or hopeless:
                     break
         return np.array(scores)

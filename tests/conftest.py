@@ -53,3 +53,12 @@ def real_data():
         return np.load(path)
 
     return load
+
+
+@pytest.fixture
+def walk(rng):
+    """A chain of 30 features, in unlike units."""
+    X = rng.normal(size=(400, 30))
+    for column in range(1, 30):
+        X[:, column] += 0.6 * X[:, column - 1]
+    return X * rng.lognormal(size=30) + 3

@@ -68,11 +68,11 @@ def transformer_tags(tags: Tags) -> Tags:
     return tags
 
 
-def check_iteration_parameters(estimator: Any, automatic_tol: bool = True) -> None:
+def check_iteration_parameters(estimator: Any) -> None:
     """Check the parameters that all iterative estimators have."""
     check_number("max_iter", estimator.max_iter, Integral, 1)
     check_number("verbose", estimator.verbose, Integral, 0)
-    if estimator.tol is not None or not automatic_tol:
+    if estimator.tol is not None:
         check_number("tol", estimator.tol, Real, 0)
 
 
@@ -92,11 +92,11 @@ def run_solver(
     losses: list[float] = []
 
     def fitted(progress: Progress[Point]) -> Attributes:
-        return attributes(progress.point) | {
+        return {
             "n_iter_": len(losses),
             "converged_": bool(progress.converged),
             "loss_curve_": np.array(losses),
-        }
+        } | attributes(progress.point)
 
     for progress in islice(solver, estimator.max_iter):
         losses.append(progress.loss)

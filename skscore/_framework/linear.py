@@ -64,14 +64,19 @@ def keep_moments(estimator: Any, moments: Moments) -> None:
 
 
 def update_moments(
-    estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None, *, stream: bool
+    estimator: Any,
+    X: ArrayLike,
+    sample_weight: ArrayLike | None,
+    *,
+    stream: bool,
+    square: bool = False,
 ) -> tuple[Array, Moments]:
     """Check `X` and store its moments, with those seen before if `stream`."""
     resume = stream and hasattr(estimator, "_moments")
     X = check_data(estimator, X, reset=not resume, min_samples=1 if stream else 2)
     if resume and sample_weight is not None and not to_numpy(sample_weight).any():
         return X, Moments(**estimator._moments)
-    moments = checked_moments(estimator, X, sample_weight)
+    moments = checked_moments(estimator, X, sample_weight, square=square)
     if resume:
         moments = merge_moments(Moments(**estimator._moments), moments)
     keep_moments(estimator, moments)

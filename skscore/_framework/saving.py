@@ -1,6 +1,7 @@
 """Pickle classes under their public names, and bring older models up to date."""
 
 from dataclasses import asdict
+from inspect import signature
 from pkgutil import resolve_name
 from typing import Any, TypeVar
 
@@ -10,6 +11,8 @@ from skscore._core.linear.moments import Moments
 from skscore._core.linear.whitening import whiten_standardised
 
 Class = TypeVar("Class", bound=type)
+# What format 1 did, in terms of parameters that it lacked.
+_FORMAT_1_PARAMETERS = {"refit": False, "covariance": None}
 
 
 class _Constructor:
@@ -32,7 +35,13 @@ def _get_state(estimator: BaseEstimator) -> dict[str, Any]:
 
 
 def _set_state(estimator: BaseEstimator, state: dict[str, Any]) -> None:
-    """Migrate format 1, which had no `_stray`, and could hold training rows."""
+    """Migrate format 1, which had no `_stray` or refit, and could hold rows of data."""
+    parameters = signature(type(estimator)).parameters
+    for name, value in _FORMAT_1_PARAMETERS.items():
+        if name in parameters:
+            state.setdefault(name, value)
+    if "precision_shift_" in state:
+        state.setdefault("shrinkage_", 0.0)
     state.pop("_waiting", None)
     old = "_moments" in state and "whole" not in state["_moments"]
     if old:

@@ -147,10 +147,16 @@ def check_weights(sample_weight: ArrayLike | None, n_samples: int) -> Floats | N
 
 
 def checked_moments(
-    estimator: BaseEstimator, X: Array, sample_weight: ArrayLike | None = None
+    estimator: BaseEstimator,
+    X: Array,
+    sample_weight: ArrayLike | None = None,
+    *,
+    square: bool = False,
 ) -> Moments:
     """Return the moments of `X`, or raise with the reason that it has none."""
-    moments = compute_moments(X, check_weights(sample_weight, X.shape[0]))
+    moments = compute_moments(
+        X, check_weights(sample_weight, X.shape[0]), square=square
+    )
     with np.errstate(over="ignore", invalid="ignore"):
         usable = np.isfinite(moments.variance.sum())
     if not usable:

@@ -73,6 +73,10 @@ def test_a_model_of_the_first_release_opens_whole(path):
     model, X, expected = pickle.loads(path.read_bytes())
     for name, result in outputs(model, X).items():
         assert_allclose(result, expected[name], atol=1e-9)
+    if hasattr(model, "precision_"):
+        assert (model.refit, model.shrinkage_) == (False, 0)
+        assert_allclose(np.diag(model.partial_correlation_), 1)
+        assert clone(model).fit(X).converged_
     if hasattr(model, "denoise"):
         assert np.isfinite([model.denoise(X, 1), model.sample(len(X), 0)]).all()
     if hasattr(model, "partial_fit"):

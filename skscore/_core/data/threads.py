@@ -61,7 +61,7 @@ class _Cores:
                 count = self._lent
             yield count
 
-    def for_algebra(self, side: int) -> AbstractContextManager[object]:
+    def for_algebra(self, side: float) -> AbstractContextManager[object]:
         """Keep BLAS to one thread while decomposing a matrix, unless it is large.
 
         Once woken, its threads spin for a while and slow the next pass over rows.

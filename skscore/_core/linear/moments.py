@@ -50,6 +50,12 @@ class Moments:
     past_eps: float  # the same, of the coarsest type that the values seem to come from
     typical: Floats  # each feature's range over a few ordinary rows
     whole: bool  # whether those hold whole numbers only
+    n_rows: int = 0  # that have any weight
+
+    @property
+    def n_samples(self) -> float:
+        """How many rows there were: weights count repeats, unless they are shares."""
+        return max(self.weight, self.n_rows)
 
     @property
     def is_factor(self) -> bool:
@@ -89,7 +95,9 @@ class Moments:
         varies, covariance = self.std > 0, self.covariance
         if not varies.all():
             covariance = covariance[np.ix_(varies, varies)]
-        return covariance / self.std[varies] / self.std[varies, None]
+        correlation = covariance / self.std[varies]
+        correlation /= self.std[varies, None]
+        return correlation
 
     def principal(self) -> "Moments":
         """Turn a factor's rows into principal components, which show no row of data."""
@@ -123,7 +131,10 @@ def moment_sums(block: Array, weight: Array = None, *, origin: Floats) -> list[A
             return [column_sums(block), block.T @ block]
         root = namespace(block).sqrt(like(weight, block))
         block = block * root[:, None]
-        return [root @ block, block.T @ block]
+        sums = root @ block
+        if not namespace(block).all(root > 0):
+            block = block[root > 0]
+        return [sums, block.T @ block]
 
 
 def _fetch(X: Array, indices: Array) -> Floats:
@@ -151,10 +162,13 @@ def _origin(few: Floats) -> Floats:
     return np.zeros_like(middle) if near_zero.all() else middle
 
 
-def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
-    """Return the moments of the rows of `X`, in float64."""
+def compute_moments(
+    X: Array, weight: Floats | None = None, *, square: bool = False
+) -> Moments:
+    """Return the moments of the rows of `X`, in float64; as no factor if `square`."""
     n_samples, n_features = X.shape
-    check_square(min(n_samples, n_features))
+    check_square(n_features if square else min(n_samples, n_features))
+    n_rows = n_samples if weight is None else int(np.count_nonzero(weight))
     total = float(n_samples if weight is None else weight.sum())
     xp = namespace(X)
     is_float = xp.isdtype(X.dtype, "real floating")
@@ -166,19 +180,20 @@ def compute_moments(X: Array, weight: Floats | None = None) -> Moments:
         whole = not np.any(few % 1)
         widened = not whole and np.array_equal(few, few.astype(np.float32))
         past_eps = max(eps, 2.0**-23) if widened else eps
-        if n_samples < n_features:
+        if n_samples < n_features and not square:
             share = np.full(n_samples, 1 / total) if weight is None else weight / total
             shifted = _fetch(X, np.arange(n_samples)) - origin
             shift = share @ shifted
             spread = np.sqrt(share)[:, None] * (shifted - shift)
         else:
             weights = () if weight is None else (weight,)
-            first, second = sum_blocks(partial(moment_sums, origin=origin), X, *weights)
+            first, spread = sum_blocks(partial(moment_sums, origin=origin), X, *weights)
             shift = first / total
-            spread = second / total - np.outer(shift, shift)
+            spread /= total
+            spread -= np.outer(shift, shift)
         typical = few[-1] - few[0]
         return Moments(
-            total, origin + shift, spread, eps, past_eps, typical, whole
+            total, origin + shift, spread, eps, past_eps, typical, whole, n_rows
         ).principal()
 
 
@@ -200,4 +215,5 @@ def merge_moments(a: Moments, b: Moments) -> Moments:
         max(a.past_eps, b.past_eps),
         np.maximum(a.typical, b.typical),
         a.whole and b.whole,
+        a.n_rows + b.n_rows,
     ).principal()
