@@ -41,13 +41,14 @@ class ScoreMatchingGaussian(BaseGaussian):
     covariance : "precomputed", default=None
         If "precomputed", `fit` takes a covariance matrix, and the mean is zero.
     max_iter : int, default=1000
-        The most rounds to take, each of up to 300 steps, and the most sweeps of
-        the refit.
+        The most rounds to take in choosing the graph, and the most sweeps of the
+        refit.
     tol : float, default=None
         The largest violation of the optimality conditions to accept. None takes
         1e-9 for the graph; for the refit 1e-7, or 1e-3 with over 50 features.
     warm_start : bool, default=False
-        Whether `fit` starts from the last graph. It changes only the time.
+        Whether `fit` starts from the last graph. At the default `tol` it changes
+        only the time.
     verbose : int, default=0
         1 prints a line a round.
 
@@ -171,7 +172,7 @@ class ScoreMatchingGaussian(BaseGaussian):
         with fit_task(self, X, y, self.max_iter if penalised else 0) as context:
             moments = self._update_moments(X, sample_weight, stream, penalised)
             check_square(self.n_features_in_)
-            alpha, varies = check_penalty(self), moments.std > 0
+            alpha, varies = check_penalty(self, X), moments.std > 0
             if not stream:
                 check_variance(moments.n_varying)
             if not np.any(alpha):

@@ -7,10 +7,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, PredefinedSplit, check_cv
-from sklearn.utils import check_array
+from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.parallel import Parallel, delayed
 
-from skscore._core.data.arrays import Array, Floats
+from skscore._core.data.arrays import Array, Floats, to_numpy
 from skscore._core.data.threads import cores
 from skscore._core.gaussian.folds import (
     Fold,
@@ -177,6 +177,8 @@ class ScoreMatchingGaussianCV(BaseGaussian):
             moments = checked_moments(self, data, weight, square=True)
             check_variance(moments.n_varying)
             alphas = self._penalties(moments.correlation)
+            if groups is not None:
+                groups = column_or_1d(to_numpy(groups), input_name="groups")
             splitter = self._splitter(data, moments, weight, groups)
             splits = splitter.split(np.empty((data.shape[0], 0)), y, groups)
             folds = self._folds(data, weight, splits)
@@ -200,9 +202,13 @@ class ScoreMatchingGaussianCV(BaseGaussian):
             decades = _DECADES * np.linspace(0, 1, count) ** _CROWDING
             return max(largest_alpha(correlation), _LEAST_ALPHA) / 10**decades
         alphas = check_array(
-            count, ensure_2d=False, dtype=np.float64, input_name="alphas"
+            count,
+            ensure_2d=False,
+            dtype=np.float64,
+            ensure_all_finite=False,
+            input_name="alphas",
         )
-        if alphas.ndim > 1 or alphas.min() <= 0:
+        if alphas.ndim > 1 or not np.all((alphas > 0) & (alphas < np.inf)):
             raise ValueError(
                 f"alphas must be a list of positive numbers; got {count!r}."
             )
@@ -222,7 +228,9 @@ class ScoreMatchingGaussianCV(BaseGaussian):
         if self.cv is not None:
             return check_cv(self.cv)
         if groups is not None:
-            return GroupKFold(int(np.clip(len(np.unique(groups)), 2, _N_FOLDS)))
+            if (n_groups := len(np.unique(groups))) < 2:
+                raise ValueError("groups must have two values or more to hold one out.")
+            return GroupKFold(min(n_groups, _N_FOLDS))
         return PredefinedSplit(deal_rows(X, moments, weight, _N_FOLDS))
 
     def _folds(
@@ -272,7 +280,7 @@ class ScoreMatchingGaussianCV(BaseGaussian):
                     name = type(self).__name__
                     print(f"[{name}] alpha {alpha:.4g}: score {means[-1]:.6f}")
                 hopeless = may_stop and is_past_peak(
-                    means, degrees, dependent=dependent
+                    means, degrees, moments.n_varying, dependent=dependent
                 )
                 if step.call_on_fit_task_end(estimator=self) or hopeless:
                     break

@@ -153,3 +153,30 @@ def test_stocks_keep_their_market(real_data, clip):
     prices = real_data("stocks_sp500")["prices"][:, 200:280].astype(float)
     X = np.diff(np.log(prices), axis=0).clip(-clip, clip)
     assert_allclose(kept_variance(ScoreMatchingGaussianCV().fit(X), X), 1, atol=0.1)
+
+
+@pytest.mark.parametrize("noise", [0, 0.03, 0.2])
+def test_near_copies_leave_the_rest_of_the_graph(walk, noise, rng):
+    copies = walk[:, :3] + noise * walk[:, :3].std(axis=0) * rng.normal(size=(400, 3))
+    precision = ScoreMatchingGaussianCV().fit(np.c_[walk, copies]).precision_
+    rest = np.triu(precision[3:30, 3:30], 1) != 0
+    assert np.diag(rest, 1).all()
+    assert rest.sum() < 40
+
+
+def test_rows_that_are_equally_far_out_fall_alike_in_any_order(walk, rng):
+    X = 1.0 * (walk[:100] > np.median(walk[:100], axis=0))
+    fits = [ScoreMatchingGaussianCV(5).fit(rows) for rows in (X, rng.permutation(X))]
+    assert_allclose(*(fit.cv_results_["split0_test_score"] for fit in fits), rtol=1e-5)
+
+
+def test_repeated_rows_are_as_weights(walk, rng):
+    counts = rng.integers(4, size=400)
+    weighted = ScoreMatchingGaussianCV(6).fit(walk, sample_weight=counts)
+    repeated = ScoreMatchingGaussianCV(6).fit(walk.repeat(counts, axis=0))
+    assert_allclose(repeated.precision_, weighted.precision_, rtol=1e-5)
+
+
+def test_one_group_is_refused(walk):
+    with pytest.raises(ValueError, match="two values"):
+        ScoreMatchingGaussianCV().fit(walk, groups=np.zeros((400, 1)))

@@ -122,3 +122,20 @@ def test_elimination_matches_a_dense_inverse(degree, rng):
     assert_array_equal(model.covariance, model.covariance.T)
     with pytest.raises(LinAlgError):
         Definite(sparse.csr_array(K - 0.11 * np.eye(900)))
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.05, 0.1])
+def test_near_copies_with_other_neighbours_converge(noise, rng):
+    X = rng.normal(size=(3000, 25))
+    X[:, 1:] += 0.5 * X[:, :-1]
+    X = np.c_[X, X[:, ::4] + noise * rng.normal(size=(3000, 7))]
+    model = ScoreMatchingGaussian(0.15, max_iter=200).fit(X)
+    edges = np.triu(model.precision_, 1) != 0
+    assert_allclose(model.covariance_[edges], np.cov(X.T)[edges], atol=0.03)
+
+
+def test_faint_weights_count_for_little(walk):
+    weight = np.r_[np.ones(40), np.full(360, 1e-9)]
+    expected = ScoreMatchingGaussian(0.3).fit(walk[:40]).shrinkage_
+    found = ScoreMatchingGaussian(0.3).fit(walk, sample_weight=weight).shrinkage_
+    assert_allclose(found, expected, rtol=1e-4)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from scipy.optimize import minimize
 from scipy.stats import multivariate_normal
 from sklearn.datasets import load_breast_cancer, load_wine
@@ -181,6 +182,8 @@ def test_a_matrix_forces_and_forbids_edges(walk, n_samples):
         (-np.ones((5, 5)), "negative"),
         (np.full((5, 5), np.nan), "NaN"),
         (pd.DataFrame(np.ones((5, 5)), columns=list("edcba")), "order"),
+        (pd.DataFrame(np.ones((5, 5)), columns=list("Abcde")), "columns"),
+        (sparse.eye_array(5), "dense"),
     ],
 )
 def test_a_bad_matrix_of_penalties_is_named(alpha, cause, X):

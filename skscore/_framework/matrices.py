@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array
 
 from skscore._core.data.arrays import Floats, float_type, to_numpy
@@ -20,7 +21,7 @@ _PRINTING = 0.02
 _ROUNDING = 1e-10
 
 
-def check_penalty(estimator: Any) -> float | Floats:
+def check_penalty(estimator: Any, X: ArrayLike) -> float | Floats:
     """Return `alpha` as a number, or as a matrix with a diagonal of zeros."""
     alpha, size = estimator.alpha, estimator.n_features_in_
     if np.ndim(alpha) == 0:
@@ -31,10 +32,11 @@ def check_penalty(estimator: Any) -> float | Floats:
             f"alpha must be a number or a {size} x {size} matrix, as X has {size} "
             f"features; got shape {np.shape(alpha)}."
         )
-    names = list(getattr(estimator, "feature_names_in_", []))
-    labels = list(getattr(alpha, "columns", names))
-    if labels != names and set(labels) == set(names):
-        raise ValueError("alpha must have its features in the order that X has them.")
+    names, labels = (list(getattr(own, "columns", [])) for own in (X, alpha))
+    if names and labels not in (names, [], list(range(size))):
+        raise ValueError("alpha must have the columns of X, in the same order.")
+    if sparse.issparse(alpha):
+        raise ValueError("alpha must be dense: a zero in it forces an edge.")
     matrix = check_array(to_numpy(alpha), dtype=np.float64, ensure_all_finite=False)
     matrix = np.minimum(matrix, _FORBIDDING, order="C")
     np.fill_diagonal(matrix, 0)

@@ -23,31 +23,43 @@ _FOLD_TOL = 0.003
 # A feature's held-out variance counts for at most so many times that in training.
 # One wild value, such as a stock split, would otherwise vote every edge away.
 _MOST_SURPRISE = 2
+# Distances are from a point so many deviations beside the mean, and count as the same
+# when they agree to this share, which is rounding.
+_ASIDE, _SAME = 1e-4, 1e-14
+# A row that makes up more than this share of the data is no copy but a common value.
+_COMMON = 0.05
 # Chance makes the mean squared correlation 1 / n; this is plainly more.
 _BEYOND_CHANCE = 2
 # A penalty is as good as the best if it lacks only this share of the gain.
 _NO_GAIN = 0.005
 # Scores are noisy, so a path goes on past its peak for so many penalties, and until the
-# features have so many times the neighbours, and so many more.
+# features have so many times the neighbours, and so many more, or half of all pairs.
 _PATIENCE, _GROWTH, _MORE_NEIGHBOURS = 2, 1.5, 2
 
 
 def deal_rows(X: Array, moments: Moments, weight: Floats | None, n: int) -> Indices:
     """Deal the rows to `n` folds in turn, from the nearest to the mean outwards.
 
-    Unlike a shuffle, this gives the same folds for any order of rows or features.
+    Unlike a shuffle, this gives the same folds for any order of the rows. Copies of
+    a row stay together, or the held-out one would be known already.
     """
+    # Measured from just beside the mean, only equal rows are equally far.
+    beside = _ASIDE * np.sin(np.arange(1, X.shape[1] + 1) ** 2)
 
     def lengths(block: Array) -> Floats:
         standardised = to_numpy(block) - moments.mean
         standardised *= reciprocal(moments.std)
+        standardised += beside
         return squared_lengths(standardised)
 
     keys = to_numpy(map_blocks(lengths, X))
-    if weight is not None:
-        keys = np.where(weight > 0, keys, np.inf)
-    folds = np.empty(len(keys), dtype=np.intp)
-    folds[np.argsort(keys)] = np.arange(len(keys)) % n
+    counted = np.arange(len(keys)) if weight is None else np.flatnonzero(weight)
+    order = counted[np.argsort(keys[counted])]
+    is_new = np.diff(keys[order], prepend=-1) > _SAME * keys[order]
+    copies = np.diff(np.flatnonzero(is_new), append=len(order))
+    is_new |= (copies > _COMMON * len(order)).repeat(copies)
+    folds = np.zeros(len(keys), dtype=np.intp)
+    folds[order] = (is_new.cumsum() - 1) % n
     return folds
 
 
@@ -58,13 +70,15 @@ def shows_dependence(correlation: Floats, n_samples: float) -> bool:
     return squares * (n_samples - 1) > _BEYOND_CHANCE * size * (size - 1)
 
 
-def is_past_peak(scores: Floats, degrees: list[float], *, dependent: bool) -> bool:
+def is_past_peak(
+    scores: Floats, degrees: list[float], size: int, *, dependent: bool
+) -> bool:
     """Say whether graphs have grown much denser, and for nothing."""
     gain = scores.max() - scores[0]
     if dependent and gain == 0:
         return False
     peak = int(np.argmax(scores >= scores.max() - _NO_GAIN * gain))
-    grown = degrees[-1] > _GROWTH * degrees[peak] + _MORE_NEIGHBOURS
+    grown = degrees[-1] > min(_GROWTH * degrees[peak] + _MORE_NEIGHBOURS, size / 2)
     # Where S is first raised the graph thins out, and the score must climb again.
     rising = np.any(np.diff(scores[-2:]) > _NO_GAIN * gain)
     return grown and not rising and len(scores) > peak + _PATIENCE

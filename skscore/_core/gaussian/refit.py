@@ -25,6 +25,7 @@ from skscore._core.gaussian.inverse import (
     rows_of,
     strips,
 )
+from skscore._core.gaussian.near_copies import newton_step, tight_features
 from skscore._core.gaussian.shrinkage import choose_shrinkage, common_factor
 
 # A batch's regressions are padded to one size. So many entries cost as much as
@@ -38,6 +39,9 @@ _MARGIN = 4
 # float32 halves the time of a sweep. It serves while the asymmetry is above this share
 # of the largest entry of K, a hundred times what rounding alone would cause.
 _SINGLE_FLOOR = 100 * float(np.finfo(np.float32).eps)
+# Most fits need no more sweeps than this. After them come steps for near copies, of
+# which each costs about as much as so many sweeps.
+_USUAL_SWEEPS, _SWEEPS_A_STEP = 8, 4
 
 
 class Refit(NamedTuple):
@@ -140,12 +144,13 @@ class _Completion:
             self._entries[batch.slots] = batch.regress(self._W)
         return self._entries
 
-    def shrink(self, share: float, loadings: Floats, added: Floats) -> None:
-        """Move a `share` of the way to the correlations of one factor."""
-        if share:
-            scaled = share**0.5 * loadings[self._order]
+    def shrink(self, shares: Floats, loadings: Floats, added: Floats) -> None:
+        """Swap a share of each feature's variance for that of a one-factor model."""
+        if shares.any():
+            kept = np.sqrt(1 - shares)[self._order]
+            scaled = (np.sqrt(shares) * loadings)[self._order]
             for strip in strips(len(scaled)):
-                self._W[strip] *= 1 - share
+                self._W[strip] *= kept[strip, None] * kept
                 self._W[strip] += scaled[strip, None] * scaled
         self._raise_diagonal(added)
 
@@ -155,6 +160,16 @@ class _Completion:
         i, j = self._rows[linked], self._graph.indices[linked]
         wanted = self._W[self._place[i], self._place[j]]
         return float(np.abs(covariance[i, j] - wanted).max())
+
+    def _move_near_copies(self) -> bool:
+        """Take a step for the near copies, if there are any to move."""
+        residuals = 1 / self._entries[self._rows == self._graph.indices]
+        tight = tight_features(self._graph, residuals)
+        fixed = self._graph[tight][:, tight].toarray() != 0
+        if not fixed.all():
+            self._W = self._W.astype(np.float64, copy=False)
+            newton_step(self._W, self._place[tight], fixed)
+        return not fixed.all()
 
     def sweeps(self, goal: float) -> Iterator[tuple[Floats, float]]:
         """Yield the entries of K, and how far its rows and columns disagree."""
@@ -172,8 +187,11 @@ class _Completion:
             yield (entries + mirrored) / 2, float(gap)
             if gap < _SINGLE_FLOOR * entries.max():
                 self._W = self._W.astype(np.float64, copy=False)
+            due = index >= _USUAL_SWEEPS and index % _SWEEPS_A_STEP == 0
+            if due and self._move_near_copies():
+                relaxation = _FIRST_RELAXATION
             # The first sweep after a change says little of the rate.
-            if index % 2 == 0:
+            elif index % 2 == 0:
                 relaxation = _best_relaxation(relaxation, gap / before)
             before = max(gap, np.finfo(float).tiny)
 
@@ -216,10 +234,11 @@ class Refitter:
         if graph.nnz == len(self._S):
             return Refit(Definite(on_graph(np.ones(graph.nnz))), 0.0, True)
         completion = _Completion(self._S, graph)
-        share, added = choose_shrinkage(
+        shares, added = choose_shrinkage(
             graph, completion.regress, self._loadings, self._n_samples
         )
-        completion.shrink(share, self._loadings, added)
+        completion.shrink(shares, self._loadings, added)
+        share = float(shares.max())
         goal = tol / _MARGIN
         for entries, gap in islice(completion.sweeps(goal), max_sweeps):
             # An inverse costs several sweeps, so it waits until it is likely to pass.

@@ -21,6 +21,8 @@ _SELECTION_NOISE = 4
 _POWER_STEPS = 6
 # Real data has heavy tails, which about double the sampling variance of a loading.
 _LOADING_NOISE = 2
+# A feature that is left under this share of the mean variance is shrunk less.
+_USUAL_SPREAD = 0.5
 # A feature keeps this share of its variance given its neighbours. With less, the
 # likelihood may have no maximum, and the sweeps towards it crawl.
 _LEAST_RESIDUAL = 1e-3
@@ -50,8 +52,8 @@ def choose_shrinkage(
     regress: Callable[[Floats], Floats],
     loadings: Floats,
     n_samples: float,
-) -> tuple[float, Floats]:
-    """Return the share to shrink by, and what to add to each variance.
+) -> tuple[Floats, Floats]:
+    """Return the share to shrink each feature by, and what to add to its variance.
 
     The share is that of noise in the regressions of features on their neighbours.
     `regress` returns those, as rows of K, given what to add to each variance.
@@ -65,8 +67,15 @@ def choose_shrinkage(
     entries = regress(ridge)
     variances = 1 / entries[rows == columns]
     squares = (entries * variances[rows]) ** 2
-    residuals = np.maximum(variances - np.bincount(rows, squares * ridge[columns]), 0)
+    from_ridge = np.bincount(rows, squares * ridge[columns])
+    residuals = np.maximum(variances - from_ridge, 0)
     signal = (squares * own[columns])[rows != columns].sum()
     noise = scarcity * _SELECTION_NOISE * (degrees @ residuals) / n_samples
     share = float(noise / (noise + signal)) if noise else 0.0
-    return share, np.maximum(_LEAST_RESIDUAL - residuals - share * own, _JITTER)
+    # A near copy is known more exactly than the rest, and their share would swamp it.
+    left = residuals / own
+    usual = max(_USUAL_SPREAD * left[degrees > 0].mean(), _JITTER)
+    shares = share * np.minimum(left / usual, 1)
+    # The ridge spoils the fit of an exact copy, though by less than this.
+    surely_left = np.maximum(residuals - from_ridge, 0) + shares * own
+    return shares, np.maximum(_LEAST_RESIDUAL - surely_left, _JITTER)

@@ -112,7 +112,7 @@ class WorkingSet:
         """Take conjugate-gradient steps until `tol` is met, or a value passes `cap`."""
         values, gradient = self.values, self._gradient
         direction = last_slope = np.zeros_like(values)
-        last_norm = np.inf
+        last_norm, tol = np.inf, max(tol, np.finfo(float).eps * values.max())
         for _ in range(_MOST_STEPS):
             slope = self._slope(values, gradient)
             if np.abs(slope).max() <= tol or values.max() > cap:

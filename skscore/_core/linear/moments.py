@@ -50,12 +50,12 @@ class Moments:
     past_eps: float  # the same, of the coarsest type that the values seem to come from
     typical: Floats  # each feature's range over a few ordinary rows
     whole: bool  # whether those hold whole numbers only
-    n_rows: int = 0  # that have any weight
+    worth: float = 1.0  # how many unweighted rows would give as precise a mean
 
     @property
     def n_samples(self) -> float:
         """How many rows there were: weights count repeats, unless they are shares."""
-        return max(self.weight, self.n_rows)
+        return max(self.weight, self.worth)
 
     @property
     def is_factor(self) -> bool:
@@ -168,8 +168,8 @@ def compute_moments(
     """Return the moments of the rows of `X`, in float64; as no factor if `square`."""
     n_samples, n_features = X.shape
     check_square(n_features if square else min(n_samples, n_features))
-    n_rows = n_samples if weight is None else int(np.count_nonzero(weight))
     total = float(n_samples if weight is None else weight.sum())
+    worth = total if weight is None else 1 / float(np.square(weight / total).sum())
     xp = namespace(X)
     is_float = xp.isdtype(X.dtype, "real floating")
     eps = max(float(xp.finfo(X.dtype).eps) if is_float else 0.0, 2.0**-52)
@@ -193,7 +193,7 @@ def compute_moments(
             spread -= np.outer(shift, shift)
         typical = few[-1] - few[0]
         return Moments(
-            total, origin + shift, spread, eps, past_eps, typical, whole, n_rows
+            total, origin + shift, spread, eps, past_eps, typical, whole, worth
         ).principal()
 
 
@@ -215,5 +215,5 @@ def merge_moments(a: Moments, b: Moments) -> Moments:
         max(a.past_eps, b.past_eps),
         np.maximum(a.typical, b.typical),
         a.whole and b.whole,
-        a.n_rows + b.n_rows,
+        1 / (p**2 / a.worth + q**2 / b.worth),
     ).principal()
