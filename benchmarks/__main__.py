@@ -14,6 +14,7 @@ from benchmarks.data import RealData
 SUITES = [
     "moments",
     "ica",
+    "eeg",
     "overcomplete",
     "images",
     "tables",

@@ -5,8 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.data.arrays import Floats, unit_rows
+from skscore._core.data.arrays import Floats, to_numpy, unit_rows
 from skscore._core.data.rows import Rows
 from skscore._core.experts.product import Experts
 from skscore._core.experts.quadrature import draw_sources, log_normalisers
@@ -15,7 +16,11 @@ from skscore._core.ica.posterior import propagate
 from skscore._core.ica.solver import CompleteSolver
 from skscore._core.linear.moments import reciprocal
 from skscore._framework.fitting import Attributes
-from skscore._framework.linear import limit_to_rank
+from skscore._framework.linear import (
+    check_count_or_share,
+    count_components,
+    limit_to_rank,
+)
 from skscore._framework.saving import public
 from skscore._framework.validation import RandomState, check_choice, make_generator
 from skscore._ica_base import BaseICA, Coordinates, Solution
@@ -32,8 +37,9 @@ class ScoreMatchingICA(BaseICA):
 
     Parameters
     ----------
-    n_components : int, default=None
-        The number of sources. None takes the rank of the data.
+    n_components : int or float, default=None
+        The number of sources. None takes the rank of the data, and a float between
+        0 and 1 the fewest principal components that hold that share of the variance.
     density : str or Density, default="adaptive"
         The sources' log-density G. "adaptive" learns a shape for each source.
         "logistic", "logcosh" and "student_t" are fixed shapes with heavy tails,
@@ -71,6 +77,9 @@ class ScoreMatchingICA(BaseICA):
         The mixing matrix. The largest entry of each column is positive.
     n_components_ : int
         The number of sources.
+    explained_variance_ratio_ : ndarray of shape (n_components_,)
+        The variance that each source projects back, as a share of the data's. Where
+        sources correlate, the shares need not add up to that of all together.
     density_ : Density
         The G of each source.
     scales_ : ndarray of shape (n_components_,)
@@ -110,7 +119,7 @@ class ScoreMatchingICA(BaseICA):
 
     def __init__(
         self,
-        n_components: int | None = None,
+        n_components: float | None = None,
         *,
         density: str | Density = "adaptive",
         objective: str = "score_matching",
@@ -133,12 +142,22 @@ class ScoreMatchingICA(BaseICA):
         self.random_state = random_state
         self.verbose = verbose
 
+    @property
+    def explained_variance_ratio_(self) -> Floats:
+        """The share of the data's variance that each source projects back."""
+        check_is_fitted(self)
+        total = np.square(to_numpy(self._std)).sum()
+        return np.square(to_numpy(self.mixing_)).sum(axis=0) / total
+
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_count_or_share(self.n_components)
         check_choice("objective", self.objective, ("score_matching", "likelihood"))
 
-    def _count_components(self, rank: int) -> int:
-        return limit_to_rank(self.n_components or rank, rank)
+    def _count_components(self, variances: Floats) -> int:
+        return limit_to_rank(
+            count_components(self.n_components, variances), len(variances)
+        )
 
     def _basis(self, white: Coordinates) -> Floats:
         # Relative steps need white rows, so `whiten=False` changes the loss instead.

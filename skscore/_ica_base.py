@@ -6,7 +6,6 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import log, pi
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -27,7 +26,6 @@ from skscore._core.data.rounding import rounding_steps
 from skscore._core.data.rows import Rows
 from skscore._core.data.threads import cores
 from skscore._core.experts.product import Experts, Product
-from skscore._core.linear.moments import MAX_SIDE
 from skscore._core.linear.whitening import Whitening, affine_map, log_volume, whiten
 from skscore._core.optimize.solvers import Progress
 from skscore._framework.fitting import (
@@ -42,7 +40,6 @@ from skscore._framework.linear import keep_moments
 from skscore._framework.validation import (
     check_choice,
     check_data,
-    check_number,
     check_variance,
     checked_moments,
     warn,
@@ -150,6 +147,7 @@ class BaseICA(DensityModel):
     """Filters with one expert each, and Gaussians for the directions left over."""
 
     _densities: ClassVar[dict[str, type[Density]]]
+    _n_samples: int | None = None  # given to `fit`; format 1 did not count them
     _white_mixing: Floats
     _gaussian_filters: Floats
     _gaussian_mixing: Floats
@@ -160,8 +158,8 @@ class BaseICA(DensityModel):
     density_: Density
 
     @abstractmethod
-    def _count_components(self, rank: int) -> int:
-        """Return the number of filters for data of this rank."""
+    def _count_components(self, variances: Floats) -> int:
+        """Return the number of filters for data of these principal variances."""
 
     @abstractmethod
     def _basis(self, white: Coordinates) -> Floats:
@@ -208,6 +206,7 @@ class BaseICA(DensityModel):
                 moments = checked_moments(self, data)
                 if hasattr(self, "partial_fit"):
                     keep_moments(self, moments)
+                self._n_samples = data.shape[0]
                 white = whiten(moments)
                 check_variance(white.rank)
                 n_components, coordinates = self._coordinates(white, data)
@@ -222,7 +221,7 @@ class BaseICA(DensityModel):
         return self
 
     def _coordinates(self, white: Whitening, X: Array) -> tuple[int, Coordinates]:
-        count = self._count_components(white.rank)
+        count = self._count_components(white.variances)
         steps = rounding_steps(X, white.std > 0)
         plain = Coordinates(white, np.eye(min(count, white.rank)), steps)
         return count, replace(plain, basis=self._basis(plain))
@@ -231,8 +230,6 @@ class BaseICA(DensityModel):
         check_iteration_parameters(self)
         check_choice("whiten", self.whiten, (True, False))
         check_choice("warm_start", self.warm_start, (True, False))
-        if self.n_components is not None:
-            check_number("n_components", self.n_components, Integral, 1, MAX_SIDE)
         if not isinstance(self.density, Density):
             check_choice("density", self.density, self._densities)
         elif isinstance(self.density, Adaptive | WidthMixture):

@@ -1,5 +1,6 @@
 """Overcomplete independent component analysis, section 3.3 of the paper."""
 
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,6 +20,7 @@ from skscore._core.data.threads import cores
 from skscore._core.experts.denoising import variational
 from skscore._core.experts.product import Experts
 from skscore._core.experts.sampling import draw, log_normaliser
+from skscore._core.linear.moments import MAX_SIDE
 from skscore._core.linear.whitening import whiten
 from skscore._core.overcomplete.frame import learns_widths
 from skscore._core.overcomplete.solver import (
@@ -32,7 +34,12 @@ from skscore._framework.devices import hosted
 from skscore._framework.fitting import Attributes, fit_method, fit_task, store
 from skscore._framework.linear import update_moments
 from skscore._framework.saving import public
-from skscore._framework.validation import RandomState, make_generator, warn
+from skscore._framework.validation import (
+    RandomState,
+    check_number,
+    make_generator,
+    warn,
+)
 from skscore._ica_base import BaseICA, Coordinates, Solution
 from skscore.densities import Density, LogCosh, Logistic, StudentT, WidthMixture
 
@@ -240,8 +247,13 @@ class OvercompleteICA(BaseICA):
             filters = self._in_coordinates("w_init", self.w_init, coordinates, count)
         return initial_experts(rows, unit_rows(filters), self._new_density())
 
-    def _count_components(self, rank: int) -> int:
-        return self.n_components or 2 * rank
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        if self.n_components is not None:
+            check_number("n_components", self.n_components, Integral, 1, MAX_SIDE)
+
+    def _count_components(self, variances: Floats) -> int:
+        return self.n_components or 2 * len(variances)
 
     def _dithers(self, coordinates: Coordinates) -> bool:
         """Say whether to spread rounded rows, on whose ties experts become spikes.

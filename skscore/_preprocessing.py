@@ -1,6 +1,5 @@
 """The two steps that usually come before a model."""
 
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skscore._core.data.arrays import Array, Floats, float_type, like
 from skscore._core.data.blocks import map_blocks
 from skscore._core.data.threads import cores
-from skscore._core.linear.moments import MAX_SIDE, check_square
+from skscore._core.linear.moments import check_square
 from skscore._core.linear.whitening import affine_map, whiten
 from skscore._framework import linear
 from skscore._framework.devices import hosted
@@ -25,7 +24,6 @@ from skscore._framework.validation import (
     check_data,
     check_finite,
     check_new_data,
-    check_number,
     check_outputs,
     check_variance,
     map_rows,
@@ -314,26 +312,12 @@ class Whitener(_Transformer):
 
     def _check_parameters(self) -> None:
         check_choice("method", self.method, ("pca", "zca"))
-        count: Any = self.n_components
-        if isinstance(count, Integral):
-            check_number("n_components", count, Integral, 1, MAX_SIDE)
-        elif count is not None and not (
-            isinstance(count, Real) and 0 < float(count) < 1
-        ):
-            raise ValueError(
-                "n_components must be None, an integer, or a share of the variance "
-                f"between 0 and 1; got {count!r}."
-            )
+        linear.check_count_or_share(self.n_components)
 
     def _count_components(self, variances: Floats, stream: bool) -> int:
-        count, rank = self.n_components, len(variances)
-        if count is None:
-            return rank
-        if count < 1:
-            held = np.cumsum(variances)
-            return min(int(np.sum(held < count * variances.sum())) + 1, rank)
+        count = linear.count_components(self.n_components, variances)
         # A stream's rank may yet grow, so falling short is no cause for a warning.
-        return min(int(count), rank) if stream else limit_to_rank(int(count), rank)
+        return (min if stream else limit_to_rank)(count, len(variances))
 
     def _linear_map(self) -> tuple[Floats, Floats, Floats]:
         return self.mean_, self.components_, self.mixing_

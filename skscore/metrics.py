@@ -1,22 +1,37 @@
 """Measures of fit and of separation."""
 
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils import check_array
+from scipy.optimize import linear_sum_assignment
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import _safe_indexing, check_array, indexable
+from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from skscore._base import DensityModel
-from skscore._core.data.arrays import to_numpy
+from skscore._core.data.arrays import Floats, to_numpy
+from skscore._core.linear.moments import reciprocal
 from skscore._density import ScoreMatchingDensity
 from skscore._framework import scoring
 from skscore._framework.steps import steps_of
-from skscore._framework.validation import RandomState, make_generator
+from skscore._framework.validation import RandomState, check_number, make_generator
 from skscore._jacobians import through_linear_steps
 
-__all__ = ["amari_distance", "log_likelihood", "log_partition", "score_matching_loss"]
+__all__ = [
+    "amari_distance",
+    "component_stability",
+    "log_likelihood",
+    "log_partition",
+    "score_matching_loss",
+]
+
+# Neighbouring rows of a recording are alike, so they are drawn in so many long blocks.
+_N_BLOCKS = 20
+# On so many rows, a correlation is known to two digits.
+_COMPARED_ROWS = 20_000
 
 
 class LogPartition(NamedTuple):
@@ -158,6 +173,81 @@ def log_likelihood(estimator: BaseEstimator, X: ArrayLike, y: Any = None) -> flo
     X, gain = through_linear_steps(steps_of(estimator)[:-1], model, X)
     mean = float(to_numpy(model.score_samples(X)).mean(dtype=np.float64))
     return mean + gain - log_partition(model, random_state=0).value
+
+
+def _standard_sources(estimator: Any, X: ArrayLike) -> Floats:
+    """Return centred outputs of unit length, whose products are correlations."""
+    sources = to_numpy(estimator.transform(X)).astype(np.float64)
+    sources -= sources.mean(axis=0)
+    return sources * reciprocal(np.linalg.norm(sources, axis=0))
+
+
+def component_stability(
+    estimator: BaseEstimator,
+    X: ArrayLike,
+    *,
+    n_resamples: int = 10,
+    random_state: RandomState = None,
+    n_jobs: int | None = None,
+) -> Floats:
+    """Return for each component how well it would recur in more data, from 0 to 1.
+
+    The rows are cut into 20 blocks, and the model is fitted anew, from another
+    start, on random halves of them. Components are paired one to one, and each gets
+    the mean absolute correlation of its source with theirs.
+
+    Parameters
+    ----------
+    estimator : estimator or Pipeline
+        A fitted ICA, or a pipeline that ends in one. It is not changed.
+    X : array-like of shape (n_samples, n_features)
+        The data that it was fitted on, in the order of recording.
+    n_resamples : int, default=10
+        How many times to refit.
+    random_state : int, RandomState or Generator, default=None
+        Seeds the choice of blocks, and the starts.
+    n_jobs : int, default=None
+        How many refits to run at once.
+
+    Returns
+    -------
+    ndarray of shape (n_components,)
+        Above 0.9, a component can be believed. Mere noise gets about 0.5, or up to
+        0.9 where it has only two or three dimensions to turn in.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skscore import ScoreMatchingICA
+    >>> from skscore.metrics import component_stability
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.c_[10 * rng.laplace(size=3000), rng.normal(size=(3000, 5))]
+    >>> ica = ScoreMatchingICA(random_state=0).fit(X)
+    >>> component_stability(ica, X, random_state=0) > 0.9
+    array([ True, False, False, False, False, False])
+    """
+    check_is_fitted(estimator)
+    check_number("n_resamples", n_resamples, Integral, 1)
+    (X,), rng = indexable(X), make_generator(random_state)
+    blocks = np.array_split(np.arange(np.shape(X)[0]), _N_BLOCKS)
+    seeded = [name for name in estimator.get_params() if name.endswith("random_state")]
+
+    def likeness(seed: int) -> Floats:
+        # Half of the blocks vary as much as a bootstrap does, and repeat no row.
+        chosen = np.random.default_rng(seed).permutation(_N_BLOCKS)[: _N_BLOCKS // 2]
+        rows = np.concatenate([blocks[index] for index in np.sort(chosen)])
+        refit = clone(estimator).set_params(**dict.fromkeys(seeded, seed))
+        refit.fit(_safe_indexing(X, rows))
+        # On all rows, a burst that the refit never saw would make any source agree.
+        compared = _safe_indexing(X, rows[:: 1 + len(rows) // _COMPARED_ROWS])
+        first, second = (_standard_sources(m, compared) for m in (estimator, refit))
+        correlations = np.abs(first.T @ second)
+        own, partners = linear_sum_assignment(correlations, maximize=True)
+        return np.bincount(own, correlations[own, partners], len(correlations))
+
+    seeds = rng.integers(2**31, size=n_resamples).tolist()
+    found = Parallel(n_jobs)(delayed(likeness)(seed) for seed in seeds)
+    return np.minimum(np.mean(found, axis=0), 1)
 
 
 def amari_distance(unmixing: ArrayLike, mixing: ArrayLike) -> float:

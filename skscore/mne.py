@@ -1,55 +1,131 @@
-"""Hand a fitted ICA to MNE-Python. This needs the extra ``skscore[mne]``."""
+"""Fit an ICA for MNE-Python, or hand one to it. This needs ``skscore[mne]``."""
 
-from functools import partial
+from copy import deepcopy
+from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from skscore._core.data.arrays import Floats
+from skscore._core.linear.moments import compute_moments
 from skscore._framework.extras import require
-from skscore._framework.steps import steps_of, transform_through
+from skscore._framework.steps import steps_of
+from skscore._framework.validation import check_number, warn
+from skscore._ica import ScoreMatchingICA
 from skscore._ica_base import BaseICA
+from skscore._mne import channels, samples
+from skscore._mne.export import ROUNDING, Unmixing, export, unmixing_of
 
-__all__ = ["to_mne_ica"]
-
-
-def _back_projection(steps: list[Any]) -> tuple[Floats, Floats]:
-    """Return the channels' mean and the mixing matrix of all the steps together."""
-    size = steps[-1].n_components_
-    probes = np.random.default_rng(0).normal(size=(3, size))
-    rows = np.vstack([np.zeros(size), np.eye(size), probes])
-    rows = transform_through(steps, rows, inverse=True)
-    mean, mixing = rows[0], (rows[1 : size + 1] - rows[0]).T
-    error = np.abs(rows[size + 1 :] - mean - probes @ mixing.T)
-    if not np.all(error <= 1e-6 * np.abs(mixing).sum(axis=1) + 1e-12 * np.abs(mean)):
-        raise ValueError("MNE can hold only a Pipeline whose steps are all linear.")
-    return mean, mixing
+__all__ = ["fit_ica", "to_mne_ica"]
 
 
-def _channel_scale(steps: list[Any], mean: Floats, mixing: Floats) -> Floats:
-    """Return channel units in which unmixing is least squares, as MNE assumes."""
-    size = np.abs(mixing).max()
-    scales = [np.full(len(mean), size)] + [
-        step.scale_
-        for step in steps
-        if np.shape(getattr(step, "scale_", 0)) == mean.shape
-    ]
+def _ica_steps(estimator: BaseEstimator) -> list[Any]:
+    steps = steps_of(estimator)
+    if not isinstance(steps[-1], BaseICA):
+        raise TypeError(f"Expected a skscore ICA as the last step; got {steps[-1]!r}.")
+    return steps
 
-    def mismatch(rows: Floats, scale: Floats) -> float:
-        fitted = np.linalg.lstsq(mixing / scale[:, None], ((rows - mean) / scale).T)[0]
-        return float(np.abs(transform_through(steps, rows) - fitted.T).max())
 
-    anywhere = mean + np.diag(np.abs(mixing).max(axis=1))
-    scale = min(scales, key=partial(mismatch, anywhere))
-    dropped = steps[-1]._draw_gaussian(8, np.random.default_rng(0)) + steps[-1].mean_
-    if mismatch(transform_through(steps[:-1], dropped, inverse=True), scale) > 1e-3:
+def _read(
+    inst: Any, info: Any, decim: int, reject: Any, omit_bad: bool
+) -> tuple[Floats, dict[str, Any]]:
+    """Return the samples to fit, and what MNE's ICA records of their choice."""
+    picks = [inst.ch_names.index(name) for name in info["ch_names"]]
+    if isinstance(inst, require("mne", "mne").BaseEpochs):
+        if inst.baseline is not None:
+            warn("The epochs are baseline-corrected, which harms ICA.", RuntimeWarning)
+        if reject is not None:
+            warn("reject is ignored for Epochs, which have their own.", RuntimeWarning)
+        record = {"current_fit": "epochs", "reject_": deepcopy(inst.reject)}
+        return samples.epochs_rows(inst, picks, decim), record
+    rows = samples.raw_rows(inst, picks, decim, omit_bad)
+    record = {"current_fit": "raw", "reject_": deepcopy(reject)}
+    if reject is not None:
+        rows, record["drop_inds_"] = samples.drop_artefacts(rows, info, reject, decim)
+    return rows, record
+
+
+def fit_ica(
+    inst: Any,
+    estimator: BaseEstimator | None = None,
+    *,
+    picks: Any = None,
+    decim: int | None = None,
+    reject: dict[str, float] | None = None,
+    reject_by_annotation: bool = True,
+) -> Any:
+    """Fit an ICA to a recording, in place of ``mne.preprocessing.ICA.fit``.
+
+    Channels and samples are chosen as there. Active projectors are applied, and
+    each type of channel is scaled to unit variance.
+
+    Parameters
+    ----------
+    inst : mne.io.Raw or mne.Epochs
+        The recording, best high-passed at 1 Hz. It need not be preloaded.
+    estimator : estimator or Pipeline, default=None
+        An ICA, or a pipeline of linear steps that ends in one; a clone is fitted.
+        None takes ``ScoreMatchingICA(random_state=0)``.
+    picks : str, list or slice, default=None
+        The channels, as elsewhere in MNE. None takes the data channels that are
+        not marked bad.
+    decim : int, default=None
+        Use only every so many samples.
+    reject : dict, default=None
+        The largest peak-to-peak amplitude by channel type, such as
+        ``{"eeg": 200e-6}``. Two-second stretches of a ``Raw`` beyond it are left out.
+    reject_by_annotation : bool, default=True
+        Whether to leave out the spans of a ``Raw`` that are annotated as bad.
+
+    Returns
+    -------
+    mne.preprocessing.ICA
+        Ready for ``get_sources``, ``find_bads_eog``, ``apply``, plots and saving.
+
+    Examples
+    --------
+    >>> import mne
+    >>> import numpy as np
+    >>> from skscore.mne import fit_ica
+    >>> data = 1e-5 * np.random.default_rng(0).laplace(size=(3, 1000))
+    >>> info = mne.create_info(["Fz", "Cz", "Pz"], sfreq=100, ch_types="eeg")
+    >>> raw = mne.io.RawArray(data, info, verbose=False).filter(1, None, verbose=False)
+    >>> fit_ica(raw).n_components_
+    3
+    """
+    mne = require("mne", "mne")
+    if not isinstance(inst, mne.io.BaseRaw | mne.BaseEpochs):
+        raise TypeError(f"inst must be MNE's Raw or Epochs; got {type(inst).__name__}.")
+    model = ScoreMatchingICA(random_state=0) if estimator is None else clone(estimator)
+    _ica_steps(model)
+    if decim is not None:
+        check_number("decim", decim, Integral, 1)
+    info = channels.picked_info(inst.info, picks)
+    rows, record = _read(inst, info, decim or 1, reject, reject_by_annotation)
+    if len(rows) < 2:
         raise ValueError(
-            "MNE cannot hold an ICA that drops directions of data that is already "
-            "white. Set n_components on the first step that whitens."
+            "No samples are left to fit. Check reject and the annotations."
         )
-    return scale
+
+    moments, projector = compute_moments(rows, square=True), channels.projector(info)
+    if not np.isfinite(moments.variance.sum()):
+        raise ValueError("The recording holds NaN or infinity outside any bad span.")
+    variances = np.sum(projector @ moments.covariance * projector, axis=1)
+    scales = channels.type_scales(info, projector @ moments.mean, variances)
+    prepare = projector / scales[:, None]
+    samples.apply_in_place(rows, prepare)
+
+    steps = _ica_steps(model.fit(rows))
+    unmixing = unmixing_of(steps)._replace(
+        mean=prepare @ moments.mean,
+        covariance=prepare @ moments.covariance @ prepare.T,
+        unseen=np.zeros_like(prepare),
+    )
+    ica = export(unmixing, info, scales, projector)
+    vars(ica).update(record, n_samples_=len(rows), n_iter_=steps[-1].n_iter_)
+    return ica
 
 
 def to_mne_ica(estimator: BaseEstimator, info: Any) -> Any:
@@ -79,41 +155,33 @@ def to_mne_ica(estimator: BaseEstimator, info: Any) -> Any:
     >>> to_mne_ica(ScoreMatchingICA(random_state=0).fit(X), info).n_components_
     3
     """
-    mne = require("mne", "mne")
-    steps = steps_of(estimator)
-    if not isinstance(steps[-1], BaseICA):
-        raise TypeError(f"Expected a skscore ICA as the last step; got {steps[-1]!r}.")
+    mne, steps = require("mne", "mne"), _ica_steps(estimator)
     if not isinstance(info, mne.Info):
         raise TypeError(
             f"info must be an mne.Info, such as raw.info; got {type(info)}."
         )
     check_is_fitted(steps[-1])
-    mean, mixing = _back_projection(steps)
-    n_channels, size = mixing.shape
+    mean, filters, mixing, covariance, unseen = unmixing_of(steps)
     names = list(getattr(steps[0], "feature_names_in_", info["ch_names"]))
-    if len(info["ch_names"]) != n_channels or names != info["ch_names"]:
+    if len(info["ch_names"]) != len(mean) or names != info["ch_names"]:
         raise ValueError(
             f"info has {len(info['ch_names'])} channels, and they must be the "
-            f"{n_channels} of the fit, in order. Select them with mne.pick_info."
-        )
-    if size > np.linalg.matrix_rank(steps[-1].mixing_, rtol=1e-15):
-        raise ValueError(
-            "MNE cannot hold more components than the data has dimensions."
+            f"{len(mean)} of the fit, in order. Select them with mne.pick_info."
         )
 
-    scale = _channel_scale(steps, mean, mixing)
-    # The basis is complete, or `apply` would drop what the components do not span.
-    basis, spreads, turn = np.linalg.svd(mixing / scale[:, None])
-
-    ica = mne.preprocessing.ICA(method="imported_eeglab")
-    ica.info, ica.ch_names = info.copy(), list(info["ch_names"])
-    ica.current_fit, ica.reject_ = "raw", None
-    ica.n_components_, ica.n_iter_ = size, steps[-1].n_iter_
-    ica.pre_whitener_ = scale[:, None].astype(np.float64)
-    ica.pca_mean_ = mean / scale
-    ica.pca_components_ = basis.T
-    ica.pca_explained_variance_ = np.pad(spreads**2, (0, n_channels - size))
-    ica.unmixing_matrix_ = turn.T / spreads
-    ica.mixing_matrix_ = spreads[:, None] * turn
-    ica._update_ica_names()
+    info, scales = info.copy(), channels.type_scales(info, mean, covariance.diagonal())
+    per_row = scales[:, None]
+    scaled = Unmixing(
+        mean / scales,
+        filters * scales,
+        mixing / per_row,
+        covariance / per_row / scales,
+        unseen * scales / per_row,
+    )
+    # On a subset of its channels, a projector would change data that it has seen.
+    removed = (np.eye(len(mean)) - channels.projector(info)) * scales / per_row
+    if np.sum(removed @ scaled.covariance * removed) > len(mean) * ROUNDING**2:
+        info["projs"].clear()
+    ica = export(scaled, info, scales, np.eye(len(mean)))
+    ica.n_samples_, ica.n_iter_ = steps[-1]._n_samples, steps[-1].n_iter_
     return ica

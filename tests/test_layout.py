@@ -15,6 +15,7 @@ LAYERS = [
     ["_core.experts"],
     ["_core.ica", "_core.overcomplete", "_core.gaussian", "_core.parametric"],
     ["_framework"],
+    ["_mne"],
 ]
 CLASSES = [getattr(skscore, name) for name in skscore.__all__ if name[0].isupper()]
 

@@ -1,8 +1,11 @@
+"""Hand a fitted ICA to MNE."""
+
 import matplotlib.pyplot as plt
 import mne
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.decomposition import PCA
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PowerTransformer, StandardScaler
 
@@ -17,6 +20,8 @@ CHAINS = [
     make_pipeline(DCRemover(), StandardScaler(), ScoreMatchingICA(random_state=0)),
     make_pipeline(DCRemover(), Whitener(5), ScoreMatchingICA(random_state=0)),
     make_pipeline(StandardScaler(), ScoreMatchingICA(4, random_state=0)),
+    make_pipeline(StandardScaler(), DCRemover(), ScoreMatchingICA(random_state=0)),
+    make_pipeline(StandardScaler(), PCA(5), ScoreMatchingICA(random_state=0)),
 ]
 mne.set_log_level("ERROR")
 
@@ -55,6 +60,60 @@ def test_sources_and_apply(model, raw):
     removed = model.inverse_transform(sources) - model.inverse_transform(without)
     cleaned = ica.apply(raw.copy(), exclude=[1]).get_data("eeg").T
     assert_allclose(cleaned, X - removed, atol=1e-14)
+
+
+@each(CHAINS)
+def test_maps_are_in_true_proportions_and_survive_a_file(model, raw, tmp_path):
+    raw.apply_function(
+        lambda data: data * np.arange(1, 9)[:, None], "eeg", channel_wise=False
+    )
+    X, ica = convert(model, raw)
+    ica.save(tmp_path / "test-ica.fif")
+    loaded, size = (
+        mne.preprocessing.read_ica(tmp_path / "test-ica.fif"),
+        ica.n_components_,
+    )
+    maps = model.inverse_transform(np.eye(size)) - model.inverse_transform(
+        np.zeros((1, size))
+    )
+    for own in (ica, loaded):
+        ratios = own.get_components() / maps.T
+        assert_allclose(ratios, ratios[0, 0], rtol=1e-6)
+        assert_allclose(
+            own.get_sources(raw).get_data().T, model.transform(X), atol=1e-8
+        )
+        assert own.n_samples_ == 6000
+
+
+@each([ScoreMatchingICA(3), make_pipeline(Whitener(3), ScoreMatchingICA())])
+def test_the_dropped_principal_axes_are_the_real_ones(model, raw):
+    X, ica = convert(model, raw)
+    pca = PCA(5).fit(X)
+    kept = ica.apply(raw.copy(), n_pca_components=5).get_data("eeg").T
+    assert_allclose(kept, pca.inverse_transform(pca.transform(X)), atol=1e-13)
+    shares = ica.pca_explained_variance_ / ica.pca_explained_variance_.sum()
+    assert_allclose(shares[:5], pca.explained_variance_ratio_)
+
+
+def test_after_a_scaler_the_dropped_part_loses_its_smallest_axes(raw):
+    model = make_pipeline(StandardScaler(), ScoreMatchingICA(3, random_state=0))
+    X, ica = convert(model, raw)
+    lost = X - ica.apply(raw.copy(), n_pca_components=5).get_data("eeg").T
+    dropped = X - model.inverse_transform(model.transform(X))
+    assert_allclose(
+        lost.var(axis=0).sum(),
+        np.linalg.eigvalsh(np.cov(dropped.T, bias=True))[:-2].sum(),
+    )
+
+
+def test_a_projector_of_more_channels_leaves_the_fit_as_it_is(raw):
+    raw.set_eeg_reference(projection=True).apply_proj()
+    assert convert(ScoreMatchingICA(), raw)[1].info["projs"]
+    raw.pick(NAMES[:6])
+    X, ica = convert(model := ScoreMatchingICA(random_state=0), raw)
+    assert_allclose(ica.get_sources(raw).get_data().T, model.transform(X), atol=1e-8)
+    assert_allclose(ica.apply(raw.copy()).get_data().T, X, atol=1e-15)
+    assert raw.info["projs"]
 
 
 def test_finds_blinks_plots_and_saves(raw, tmp_path):

@@ -4,6 +4,7 @@ Their `_linear_map()` returns the mean, the filters, and the matrix that undoes 
 """
 
 from dataclasses import fields
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.data.arrays import Array, float_type, like, to_numpy
-from skscore._core.linear.moments import Moments, merge_moments
+from skscore._core.data.arrays import Array, Floats, float_type, like, to_numpy
+from skscore._core.linear.moments import MAX_SIDE, Moments, merge_moments
 from skscore._core.linear.whitening import affine_map
 from skscore._framework.validation import (
     check_data,
     check_new_data,
+    check_number,
     check_outputs,
     checked_moments,
     map_rows,
@@ -91,3 +93,26 @@ def limit_to_rank(n_components: int, rank: int) -> int:
             "components are fitted."
         )
     return min(n_components, rank)
+
+
+def check_count_or_share(n_components: Any) -> None:
+    """Refuse an `n_components` that is not None, a count or a share."""
+    if isinstance(n_components, Integral):
+        check_number("n_components", n_components, Integral, 1, MAX_SIDE)
+    elif n_components is not None and not (
+        isinstance(n_components, Real) and 0 < float(n_components) < 1
+    ):
+        raise ValueError(
+            "n_components must be None, an integer, or a share of the variance "
+            f"between 0 and 1; got {n_components!r}."
+        )
+
+
+def count_components(n_components: float | None, variances: Floats) -> int:
+    """Return how many principal components are asked for, whatever the rank."""
+    if n_components is None:
+        return len(variances)
+    if n_components >= 1:
+        return int(n_components)
+    short = np.cumsum(variances) < n_components * variances.sum()
+    return min(int(short.sum()) + 1, len(variances))

@@ -1,0 +1,1 @@
+"""What stands behind `skscore.mne`. MNE is imported only when it is needed."""

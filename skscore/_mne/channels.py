@@ -1,0 +1,60 @@
+"""Ask MNE what its own ICA would do with some channels.
+
+MNE decides these things in private. Running its public classes on a few made-up
+samples gives its answers, errors and warnings, in whichever version is installed.
+"""
+
+import logging
+from typing import Any
+
+import numpy as np
+
+from skscore._core.data.arrays import Floats
+from skscore._framework.extras import require
+
+
+def quiet() -> int:
+    """Return MNE's log level, less the messages that only report progress."""
+    return max(logging.getLogger("mne").getEffectiveLevel(), logging.WARNING)
+
+
+def _stand_in_fit(samples: Floats, info: Any, picks: Any, level: int) -> Any:
+    mne = require("mne", "mne")
+    with mne.use_log_level(level):
+        # No step of FastICA changes it by more than 1, so its first is its last.
+        ica = mne.preprocessing.ICA(fit_params={"tol": 2}, random_state=0)
+        return ica.fit(mne.io.RawArray(samples, info), picks)
+
+
+def picked_info(info: Any, picks: Any) -> Any:
+    """Return the info of the channels that ``ICA.fit`` would use."""
+    samples = np.random.default_rng(0).normal(size=(info["nchan"], 2))
+    return _stand_in_fit(samples, info, picks, quiet()).info
+
+
+def blank_ica(n_components: int) -> Any:
+    """Return a fitted ICA of this size, whose matrices are to be replaced."""
+    info = require("mne", "mne").create_info(n_components, 1, "eeg")
+    samples = np.random.default_rng(0).laplace(size=(n_components, 4 * n_components))
+    return _stand_in_fit(samples, info, None, logging.ERROR)
+
+
+def projector(info: Any) -> Floats:
+    """Return the matrix by which an ICA applies the active projectors."""
+    mne, info = require("mne", "mne"), info.copy()
+    info["bads"] = []
+    info["projs"][:] = [own for own in info["projs"] if own["active"]]
+    if not info["projs"]:
+        return np.eye(info["nchan"])
+    for own in info["projs"]:
+        own["active"] = False
+    with mne.use_log_level(quiet()):
+        return mne.EvokedArray(np.eye(info["nchan"]), info).apply_proj().data
+
+
+def type_scales(info: Any, mean: Floats, variance: Floats) -> Floats:
+    """Return for each channel the deviation of all the values of its type."""
+    types, scales = np.array(info.get_channel_types()), np.ones(len(mean))
+    for own in types == np.unique(types)[:, None]:
+        scales[own] = np.sqrt(variance[own].mean() + mean[own].var()) or 1
+    return scales
