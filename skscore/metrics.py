@@ -212,8 +212,8 @@ def component_stability(
     Returns
     -------
     ndarray of shape (n_components,)
-        Above 0.9, a component can be believed. Mere noise gets about 0.5, or up to
-        0.9 where it has only two or three dimensions to turn in.
+        Above 0.9, a component can be believed. Noise gets more the fewer dimensions
+        it has to turn in: about 0.5 in twenty, 0.8 in five, and over 0.9 in two.
 
     Examples
     --------

@@ -58,8 +58,9 @@ def fit_ica(
 ) -> Any:
     """Fit an ICA to a recording, in place of ``mne.preprocessing.ICA.fit``.
 
-    Channels and samples are chosen as there. Active projectors are applied, and
-    each type of channel is scaled to unit variance.
+    Channels and samples are chosen as there. Active projectors are applied, each
+    type of channel is scaled to unit variance, and flat channels get no component.
+    To fit again, call this again: the result's own ``fit`` knows no such method.
 
     Parameters
     ----------
@@ -98,7 +99,7 @@ def fit_ica(
     mne = require("mne", "mne")
     if not isinstance(inst, mne.io.BaseRaw | mne.BaseEpochs):
         raise TypeError(f"inst must be MNE's Raw or Epochs; got {type(inst).__name__}.")
-    model = ScoreMatchingICA(random_state=0) if estimator is None else clone(estimator)
+    model = ScoreMatchingICA(random_state=0) if estimator is None else estimator
     _ica_steps(model)
     if decim is not None:
         check_number("decim", decim, Integral, 1)
@@ -115,9 +116,9 @@ def fit_ica(
     variances = np.sum(projector @ moments.covariance * projector, axis=1)
     scales = channels.type_scales(info, projector @ moments.mean, variances)
     prepare = projector / scales[:, None]
-    samples.apply_in_place(rows, prepare)
+    samples.apply_in_place(rows, prepare * ~channels.are_flat(info, variances)[:, None])
 
-    steps = _ica_steps(model.fit(rows))
+    steps = _ica_steps(clone(model).fit(rows))
     unmixing = unmixing_of(steps)._replace(
         mean=prepare @ moments.mean,
         covariance=prepare @ moments.covariance @ prepare.T,
@@ -163,10 +164,20 @@ def to_mne_ica(estimator: BaseEstimator, info: Any) -> Any:
     check_is_fitted(steps[-1])
     mean, filters, mixing, covariance, unseen = unmixing_of(steps)
     names = list(getattr(steps[0], "feature_names_in_", info["ch_names"]))
-    if len(info["ch_names"]) != len(mean) or names != info["ch_names"]:
+    if len(info["ch_names"]) != len(mean):
         raise ValueError(
             f"info has {len(info['ch_names'])} channels, and they must be the "
             f"{len(mean)} of the fit, in order. Select them with mne.pick_info."
+        )
+    for fitted, given in zip(names, info["ch_names"], strict=True):
+        if fitted != given:
+            raise ValueError(f"info has channel {given} where the fit had {fitted}.")
+    flat = channels.are_flat(info, covariance.diagonal())
+    used = np.abs(filters).max(axis=0) * covariance.diagonal() ** 0.5 > ROUNDING
+    if np.any(flat & used):
+        raise ValueError(
+            f"Channel {names[np.argmax(flat & used)]} is flat, and the model amplifies "
+            "its rounding. Fit without it, or use fit_ica."
         )
 
     info, scales = info.copy(), channels.type_scales(info, mean, covariance.diagonal())

@@ -224,3 +224,18 @@ def test_unfiltered_data_gets_mnes_warning(rng):
     raw = mne.io.RawArray(rng.laplace(size=(3, 500)), mne.create_info(3, 100, "eeg"))
     with mne.use_log_level("WARNING"), pytest.warns(RuntimeWarning, match="high-pass"):
         fit_ica(raw)
+
+
+@pytest.mark.parametrize("scaler", ["passthrough", StandardScaler()])
+def test_a_dead_channel_with_an_offset_gets_no_component(raw, scaler):
+    raw.pick("eeg")["E5", :] = 4e-3
+    filtered, model = (
+        raw.copy().filter(1, None),
+        make_pipeline(scaler, ScoreMatchingICA()),
+    )
+    ica = fit_ica(filtered, model)
+    assert ica.n_components_ == 7
+    assert_allclose(ica.apply(raw.copy(), exclude=[0]).get_data("E5"), 4e-3)
+    assert np.abs(ica.get_sources(raw).get_data()).max() < 100
+    with pytest.raises(ValueError, match="E5 is flat"):
+        to_mne_ica(model.fit(filtered.get_data().T), filtered.info)

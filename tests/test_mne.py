@@ -106,6 +106,12 @@ def test_after_a_scaler_the_dropped_part_loses_its_smallest_axes(raw):
     )
 
 
+def test_axes_that_no_step_remembers_are_not_taken_for_empty(raw):
+    X, ica = convert(make_pipeline(PCA(4), ScoreMatchingICA()), raw)
+    kept = ica.apply(raw.copy(), n_pca_components=0.9999).get_data("eeg").T
+    assert_allclose(kept, X, atol=1e-15)
+
+
 def test_a_projector_of_more_channels_leaves_the_fit_as_it_is(raw):
     raw.set_eeg_reference(projection=True).apply_proj()
     assert convert(ScoreMatchingICA(), raw)[1].info["projs"]

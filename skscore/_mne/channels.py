@@ -12,6 +12,9 @@ import numpy as np
 from skscore._core.data.arrays import Floats
 from skscore._framework.extras import require
 
+# No amplifier resolves so small a share of the other channels' deviation.
+_FLAT = 1e-6
+
 
 def quiet() -> int:
     """Return MNE's log level, less the messages that only report progress."""
@@ -58,3 +61,12 @@ def type_scales(info: Any, mean: Floats, variance: Floats) -> Floats:
     for own in types == np.unique(types)[:, None]:
         scales[own] = np.sqrt(variance[own].mean() + mean[own].var()) or 1
     return scales
+
+
+def are_flat(info: Any, variance: Floats) -> Floats:
+    """Mark the channels that hold only rounding, as a dead one does once filtered.
+
+    skscore takes no unit for granted, but channels of one type share theirs.
+    """
+    scales = type_scales(info, np.zeros_like(variance), variance)
+    return variance <= (_FLAT * scales) ** 2

@@ -93,10 +93,12 @@ def export(unmixing: Unmixing, info: Any, scales: Floats, projector: Floats) -> 
     head, others = basis[:, :size], basis[:, size:]
     skew = filters - np.linalg.pinv(mixing, rtol=0)
     upright = max(np.trace(skew @ covariance @ skew.T), np.square(skew @ unseen).sum())
+    # Were it given no variance, `apply` would be the first to drop what is unseen.
+    guess = np.linalg.svd(mixing, compute_uv=False)[-1] ** 2 * unseen @ unseen.T
     ica = blank_ica(size)
     if upright < size * ROUNDING**2:
         head, variances = _principal(head, covariance)
-        tail, smaller = _principal(others, covariance)
+        tail, smaller = _principal(others, covariance + guess)
         ica.pre_whitener_, ica.pca_mean_ = scales[:, None], mean
     else:
         # MNE finds sources by least squares, which these filters are not, as when
@@ -104,7 +106,7 @@ def export(unmixing: Unmixing, info: Any, scales: Floats, projector: Floats) -> 
         # map that leaves the maps alone, and sets the dropped part square to them.
         head, variances = _principal(head, kept @ covariance @ kept.T)
         silent = np.linalg.svd(filters).Vh[size:].T
-        dropped, smaller = _principal(silent, rest @ covariance @ rest.T)
+        dropped, smaller = _principal(silent, rest @ (covariance + guess) @ rest.T)
         tail, straighten = others, kept + others @ dropped.T @ rest
         ica.pre_whitener_ = straighten / scales @ projector
         ica.pca_mean_ = straighten @ mean
