@@ -20,7 +20,7 @@ from skscore._core.data.arrays import (
 )
 from skscore._core.experts.denoising import wiener
 from skscore._core.experts.product import Experts, Product
-from skscore._core.gaussian.inverse import Definite, make_definite, rows_of, strips
+from skscore._core.gaussian.inverse import Definite, make_definite
 from skscore._core.gaussian.refit import Refitter
 from skscore._core.gaussian.selection import (
     Correlation,
@@ -28,6 +28,7 @@ from skscore._core.gaussian.selection import (
     Solution,
     gaussian_loss,
 )
+from skscore._core.gaussian.square import rows_of, strips
 from skscore._core.linear.moments import Moments, reciprocal
 from skscore._core.linear.whitening import affine_map, log_volume, whiten_standardised
 from skscore._framework.devices import hosted

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from sklearn.base import BaseEstimator, clone
-from sklearn.utils import _safe_indexing, check_array, indexable
+from sklearn.utils import check_array
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
@@ -212,7 +212,7 @@ def component_stability(
     Returns
     -------
     ndarray of shape (n_components,)
-        Above 0.9, a component can be believed. Noise gets more the fewer dimensions
+        Above 0.9, these rows settle a component. Noise gets more the fewer dimensions
         it has to turn in: about 0.5 in twenty, 0.8 in five, and over 0.9 in two.
 
     Examples
@@ -228,7 +228,9 @@ def component_stability(
     """
     check_is_fitted(estimator)
     check_number("n_resamples", n_resamples, Integral, 1)
-    (X,), rng = indexable(X), make_generator(random_state)
+    rng = make_generator(random_state)
+    # A frame stays one, as the estimator may know its columns by name.
+    table: Any = getattr(X, "iloc", X) if hasattr(X, "shape") else np.asarray(X)
     blocks = np.array_split(np.arange(np.shape(X)[0]), _N_BLOCKS)
     seeded = [name for name in estimator.get_params() if name.endswith("random_state")]
 
@@ -237,9 +239,9 @@ def component_stability(
         chosen = np.random.default_rng(seed).permutation(_N_BLOCKS)[: _N_BLOCKS // 2]
         rows = np.concatenate([blocks[index] for index in np.sort(chosen)])
         refit = clone(estimator).set_params(**dict.fromkeys(seeded, seed))
-        refit.fit(_safe_indexing(X, rows))
+        refit.fit(table[rows])
         # On all rows, a burst that the refit never saw would make any source agree.
-        compared = _safe_indexing(X, rows[:: 1 + len(rows) // _COMPARED_ROWS])
+        compared = table[rows[:: 1 + len(rows) // _COMPARED_ROWS]]
         first, second = (_standard_sources(m, compared) for m in (estimator, refit))
         correlations = np.abs(first.T @ second)
         own, partners = linear_sum_assignment(correlations, maximize=True)

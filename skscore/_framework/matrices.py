@@ -9,7 +9,7 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array
 
 from skscore._core.data.arrays import Floats, float_type, to_numpy
-from skscore._core.gaussian.inverse import exceeds
+from skscore._core.gaussian.square import exceeds
 from skscore._core.linear.moments import Moments, check_square, reciprocal
 from skscore._framework.validation import check_data, check_number
 

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from skscore._core.data.arrays import Array, Floats, squared_lengths, to_numpy
 from skscore._core.data.blocks import map_blocks
-from skscore._core.gaussian.inverse import Indices, make_definite, rows_of
+from skscore._core.gaussian.inverse import make_definite
 from skscore._core.gaussian.refit import Refitter
 from skscore._core.gaussian.selection import (
     Correlation,
@@ -16,6 +16,7 @@ from skscore._core.gaussian.selection import (
     gaussian_loss,
     product_with,
 )
+from skscore._core.gaussian.square import Indices, rows_of
 from skscore._core.linear.moments import Moments, reciprocal
 
 # Conditions that hold to this share of the penalty leave few edges in doubt.

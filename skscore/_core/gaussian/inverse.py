@@ -5,13 +5,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import LinAlgError, eigvalsh, lapack
 
 from skscore._core.data.arrays import Floats
-
-Indices = NDArray[np.intp]
+from skscore._core.gaussian.square import Indices, mirrored, reordered, strips
 
 # LAPACK inverts a matrix of this side in the time that one elimination takes to set up.
 _SMALL = 400
@@ -19,8 +17,6 @@ _SMALL = 400
 _DENSE_ADVANTAGE = 60
 # A stage that eliminates fewer features saves less than its copy of the result costs.
 _FEWEST_GONE = 50
-# A strip of so many rows stays in cache while it is transposed.
-STRIP = 256
 # A model whose variances are so many times the data's is as good as singular.
 _MOST_VARIANCE = 100
 
@@ -32,40 +28,6 @@ class _Stage(NamedTuple):
     rest: Indices
     slopes: sparse.csr_array
     noise: Floats
-
-
-def rows_of(matrix: sparse.csr_array) -> Indices:
-    """Return the row of each stored entry."""
-    return np.arange(matrix.shape[0]).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
-
-
-def strips(size: int) -> list[slice]:
-    """Cut the rows of a matrix, so that temporaries stay in cache."""
-    return [slice(first, first + STRIP) for first in range(0, size, STRIP)]
-
-
-def reordered(matrix: Floats, order: Indices) -> Floats:
-    """Return the rows and columns of `matrix` in this `order`."""
-    result = np.empty((len(order),) * 2, matrix.dtype)
-    for strip in strips(len(order)):
-        matrix[order[strip]].take(order, axis=1, out=result[strip], mode="clip")
-    return result
-
-
-def exceeds(matrix: Floats, floor: float) -> bool:
-    """Say whether every eigenvalue of a symmetric matrix is above `floor`."""
-    lowered = matrix.copy()
-    lowered.flat[:: len(matrix) + 1] -= floor
-    return not lapack.dpotrf(lowered.T, overwrite_a=True, clean=False)[1]
-
-
-def _mirrored(matrix: Floats) -> Floats:
-    """Copy the lower triangle over the upper, in place."""
-    for strip in strips(len(matrix)):
-        matrix[strip, strip.stop :] = matrix[strip.stop :, strip].T
-        corner = matrix[strip, strip]
-        np.copyto(corner, corner.T, where=~np.tri(len(corner), dtype=bool))
-    return matrix
 
 
 def _unconnected(matrix: sparse.csr_array) -> Floats:
@@ -92,7 +54,7 @@ def _extended(covariance: Floats, slopes: sparse.csr_array, noise: Floats) -> Fl
         columns = np.ascontiguousarray(rows.T)
         result[old:, :old][strip], result[:old, old:][:, strip] = rows, columns
         result[old:, old:][strip.start :, strip] = slopes[strip.start :] @ columns
-    _mirrored(result[old:, old:])[np.diag_indices(len(noise))] += noise
+    mirrored(result[old:, old:])[np.diag_indices(len(noise))] += noise
     return result
 
 
@@ -133,7 +95,7 @@ class Definite:
         """The inverse of K."""
         inverse, stages = self._factor, self._stages[::-1]
         if inverse.size:
-            inverse = _mirrored(lapack.dpotri(inverse, overwrite_c=True)[0].T)
+            inverse = mirrored(lapack.dpotri(inverse, overwrite_c=True)[0].T)
         if not stages:
             return inverse
         place = np.argsort(np.concatenate([stages[0].rest, *(s.gone for s in stages)]))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from skscore._core.data.arrays import Floats
-from skscore._core.gaussian.inverse import Indices
+from skscore._core.gaussian.square import Indices
 
 # With less of its variance left than this, a feature slows the sweeps tenfold.
 _TIGHT = 0.1

@@ -16,17 +16,10 @@ from scipy import sparse
 from scipy.linalg import LinAlgError
 
 from skscore._core.data.arrays import Floats
-from skscore._core.gaussian.inverse import (
-    STRIP,
-    Definite,
-    Indices,
-    make_definite,
-    reordered,
-    rows_of,
-    strips,
-)
+from skscore._core.gaussian.inverse import Definite, make_definite
 from skscore._core.gaussian.near_copies import newton_step, tight_features
 from skscore._core.gaussian.shrinkage import choose_shrinkage, common_factor
+from skscore._core.gaussian.square import STRIP, Indices, reordered, rows_of, strips
 
 # A batch's regressions are padded to one size. So many entries cost as much as
 # starting another batch.

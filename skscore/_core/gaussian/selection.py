@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from skscore._core.data.arrays import Floats
-from skscore._core.gaussian.inverse import Indices, exceeds, rows_of, strips
+from skscore._core.gaussian.square import Indices, exceeds, rows_of, strips
 from skscore._core.gaussian.working_set import WorkingSet
 from skscore._core.optimize.solvers import Progress
 

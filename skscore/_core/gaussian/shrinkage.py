@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from skscore._core.data.arrays import Floats
-from skscore._core.gaussian.inverse import rows_of
+from skscore._core.gaussian.square import rows_of
 
 # With so many rows for each neighbour, shrinking gains under 1 / 400 nats a feature.
 _AMPLE_ROWS = 100

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from skscore._core.data.arrays import Floats
-from skscore._core.gaussian.inverse import Indices, rows_of
+from skscore._core.gaussian.square import Indices, rows_of
 
 # Each call of `improve` starts its conjugate directions anew, so it must be long
 # enough for the worst-conditioned S that does not count as singular.
