@@ -20,6 +20,7 @@ SUITES = [
     "tables",
     "graphs",
     "density",
+    "domains",
     "scale",
     "methods",
 ]

@@ -1,6 +1,6 @@
 """Score matching for unnormalised models, as scikit-learn estimators."""
 
-from skscore import densities, metrics
+from skscore import densities, domains, metrics
 from skscore._density import ScoreMatchingDensity
 from skscore._gaussian import ScoreMatchingGaussian
 from skscore._gaussian_cv import ScoreMatchingGaussianCV
@@ -19,5 +19,6 @@ __all__ = [
     "ScoreMatchingICA",
     "Whitener",
     "densities",
+    "domains",
     "metrics",
 ]

@@ -1,7 +1,7 @@
 """What the models that are products of experts share."""
 
 from abc import abstractmethod
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,14 +22,12 @@ from skscore._framework.devices import hosted
 from skscore._framework.fitting import Attributes, transformer_tags
 from skscore._framework.validation import (
     RandomState,
+    check_n_samples,
     check_new_data,
     check_number,
     make_generator,
     map_rows,
 )
-
-# As many float64 values take 16 GiB.
-_MAX_SAMPLED_VALUES = 2**31
 
 
 class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
@@ -73,7 +71,7 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         return transformer_tags(super().__sklearn_tags__())
 
-    def _kernels(self) -> ProductKernels:
+    def _kernels(self, X: Array) -> ProductKernels:
         mean = self._linear_map()[0]
         subspace = Subspace(mean, self._std, self._reference, self._stray, self._dtype)
         return ProductKernels(subspace, self._product(), self._log_constant)
@@ -247,8 +245,7 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
             The draws; float32 if the training data was.
         """
         check_is_fitted(self)
-        limit = _MAX_SAMPLED_VALUES // self.n_features_in_
-        check_number("n_samples", n_samples, Integral, 1, limit)
+        check_n_samples(n_samples, self.n_features_in_)
         draws = self._draw(n_samples, make_generator(random_state))
         draws += self._linear_map()[0]
         return as_float(draws, self._dtype)

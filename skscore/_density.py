@@ -1,24 +1,26 @@
 """Score matching for any density that a user can write down: the paper's Theorem 1."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, DensityMixin
 from sklearn.callback import CallbackSupportMixin
+from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.data.arrays import Array, Floats
-from skscore._core.data.blocks import map_blocks
+from skscore import _density_inputs as inputs
+from skscore._core.data.arrays import Array, Floats, as_float, to_numpy
 from skscore._core.data.rows import Rows
 from skscore._core.data.threads import cores
-from skscore._core.linear.moments import Moments, check_square, reciprocal
+from skscore._core.linear.moments import check_square
 from skscore._core.optimize.solvers import Progress
-from skscore._core.parametric.conditions import broken_condition
+from skscore._core.parametric.conditions import Probe
+from skscore._core.parametric.domains import Domain
 from skscore._core.parametric.kernels import FormulaKernels
 from skscore._core.parametric.minimiser import Measured, Minimiser
-from skscore._core.parametric.parameters import Layout, flatten
+from skscore._core.parametric.sampling import draw
 from skscore._framework import scoring
 from skscore._framework.devices import hosted
 from skscore._framework.extras import require
@@ -32,15 +34,25 @@ from skscore._framework.fitting import (
 )
 from skscore._framework.saving import public
 from skscore._framework.validation import (
+    RandomState,
     check_choice,
     check_data,
+    check_n_samples,
     check_variance,
+    check_weights,
     checked_moments,
+    make_generator,
     warn,
 )
 
-# Every row in a compiled call holds a Hessian in x.
+if TYPE_CHECKING:
+    from skscore._core.parametric.formula import Formula
+    from skscore._core.parametric.parameters import Layout
+
+# The cost of a row grows with the square of the number of features.
 _MOST_FEATURES = 2048
+# So many rows show a kink or an edge that matters.
+_PROBED_ROWS = 2048
 
 
 @public
@@ -48,7 +60,7 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
     """Any smooth density, known up to its normalising constant.
 
     JAX supplies the derivatives, so this needs the extra ``skscore[jax]``. The
-    density must be twice differentiable and positive on all of Rⁿ.
+    density must be twice differentiable and positive inside its `domain`.
 
     Parameters
     ----------
@@ -56,8 +68,16 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
         ``log_density(x, params)`` returns the log of the unnormalised density at
         one row `x`, and is written with ``jax.numpy``. None takes a diagonal
         Gaussian, with the parameters "mean" and "log_std".
-    init_params : array-like or dict of array-like, default=None
-        Where the search starts. It is needed with a `log_density`.
+    init_params : pytree of array-like, default=None
+        Where the search starts: an array, or dicts, tuples and the like of
+        arrays. It is needed with a `log_density`.
+    domain : str or skscore.domains.Domain, default="real"
+        Where the rows live: "real", "positive", "simplex" (shares that sum to 1),
+        "sphere" (unit length), "torus" (radians), or an object such as a
+        :class:`~skscore.domains.Box`. The formula need not be defined outside.
+    given : list of int or str, default=None
+        Columns to condition on. The formula still gets whole rows, and is the
+        density of the other columns, to which alone `domain` applies.
     max_iter : int, default=1000
         The most iterations to take.
     tol : float, default=None
@@ -70,12 +90,16 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
 
     Attributes
     ----------
-    params_ : ndarray or dict of ndarray
+    params_ : pytree of ndarray
         The estimate, shaped like `init_params`.
-    standard_errors_ : ndarray or dict of ndarray
+    standard_errors_ : pytree of ndarray
         Its standard errors by the sandwich formula, for independent rows. They
         are infinite for parameters that the data does not determine, and NaN
         with over 500 parameters or after a fit that cannot be trusted.
+    params_covariance_ : ndarray of shape (n_parameters, n_parameters) or None
+        The covariance behind those errors, or None where they are NaN. Its order
+        is that of ``jax.flatten_util.ravel_pytree(params_)``, which sorts a
+        dict's keys.
     n_iter_ : int
         The number of iterations taken.
     converged_ : bool
@@ -102,14 +126,18 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
 
     params_: Any
     standard_errors_: Any
+    params_covariance_: Floats | None
     _mean: Floats
     _std: Floats
+    _dtype: str
 
     def __init__(
         self,
         log_density: Callable[[Any, Any], Any] | None = None,
         init_params: Any = None,
+        domain: str | Domain = "real",
         *,
+        given: Sequence[int | str] | None = None,
         max_iter: int = 1000,
         tol: float | None = None,
         warm_start: bool = False,
@@ -117,17 +145,17 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
     ):
         self.log_density = log_density
         self.init_params = init_params
+        self.domain = domain
+        self.given = given
         self.max_iter = max_iter
         self.tol = tol
         self.warm_start = warm_start
         self.verbose = verbose
 
-    def __sklearn_clone__(self) -> Self:
-        # A copy of the function would be compiled all over again.
-        return super().__sklearn_clone__().set_params(log_density=self.log_density)
-
     @fit_method
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
         """Estimate the parameters and their standard errors.
 
         Parameters
@@ -136,6 +164,9 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
             The data.
         y : ignored
             Present for pipelines.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How much each row counts. For the errors, whole numbers count repeats,
+            and others are sampling weights, whose scale does not matter.
 
         Returns
         -------
@@ -148,22 +179,27 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
         with fit_task(self, X, y, self.max_iter) as context, cores.borrow():
             data = check_data(self, X, reset=not warm, min_samples=2)
             check_square(self.n_features_in_, _MOST_FEATURES)
-            moments = checked_moments(self, data)
-            check_variance(moments.n_varying)
-            self._mean, self._std = moments.mean, moments.std
-            theta, layout = flatten(self.params_) if warm else self._start(moments)
-            rows, function = (
-                Rows(data, "float64"),
-                self._derivatives(layout).loss_and_gradient,
+            weights = check_weights(sample_weight, data.shape[0])
+            moments = checked_moments(self, data, weights)
+            check_variance(int(moments.std[inputs.modelled_columns(self)].any()))
+            self._mean, self._std, self._dtype = (
+                moments.mean,
+                moments.std,
+                moments.dtype,
             )
-            minimiser = Minimiser(function, rows, layout.size)
-            iterates = self._watch(minimiser.solve(theta, self.tol), data, layout)
-            store(
-                self,
-                run_solver(self, context, iterates, partial(_attributes, layout), X, y),
+            formula, theta = self._formula(
+                self.params_ if warm else inputs.starting_params(self, moments)
             )
-            if self.converged_:
-                self._judge(minimiser, rows, layout)
+            formula.prepare("loss_and_gradient")
+            inputs.check_inside(self, data, formula, weights)
+            inputs.check_radians(formula)
+            rows = Rows(data, "float64", _on_host, weights=weights)
+            minimiser = Minimiser(formula, rows)
+            formula.prepare("log_density", "geometry")
+            iterates = self._watch(minimiser.solve(theta, self.tol), formula, rows)
+            attributes = partial(_attributes, formula.layout)
+            store(self, run_solver(self, context, iterates, attributes, X, y))
+            self._judge(minimiser, formula, rows, theta)
         return self
 
     @hosted
@@ -178,7 +214,8 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_samples,)
-            The log-densities, which lack one constant; low means unusual.
+            The log-densities; low means unusual. They lack one constant, or with
+            `given` a function of those columns.
         """
         return scoring.score_samples(self, X)
 
@@ -194,7 +231,7 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_samples, n_features)
-            The gradient at each row.
+            The gradient at each row, with zeros in the given columns.
         """
         return scoring.grad_log_density(self, X)
 
@@ -205,7 +242,8 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
         """Return how much better than independent Gaussians the model fits `X`.
 
         This is J(standard normal) − J(model), where J is the score-matching
-        loss on features standardised as in training. It has no unit.
+        loss on features standardised as in training. On another `domain`, the
+        model is compared with an even density instead. It has no unit.
 
         Parameters
         ----------
@@ -221,46 +259,72 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
         float
             The score; higher is better.
         """
-        return scoring.score(self, X, sample_weight)
+        score = scoring.score(self, X, sample_weight)
+        if np.isnan(score):
+            rows = Rows(check_data(self, X, reset=False), "float64", _on_host)
+            raise _not_finite(*self._formula(self.params_), rows)
+        return score
 
-    def _start(self, moments: Moments) -> tuple[Floats, Layout]:
-        params = self.init_params
-        if self.log_density is None:
-            if not moments.std.all():
-                raise ValueError(
-                    f"Feature {moments.std.argmin()} of X is constant, so the default "
-                    "Gaussian has no width there. Drop it."
-                )
-            if params is None:
-                params = {"mean": moments.mean, "log_std": np.log(moments.std)}
-        elif not callable(self.log_density):
-            raise ValueError(
-                f"log_density must be a function; got {self.log_density!r}."
-            )
-        advice = "init_params must be an array, or a dict of arrays, of finite numbers"
+    @hosted
+    def sample(
+        self,
+        n_samples: int = 1,
+        random_state: RandomState = None,
+        given: ArrayLike | None = None,
+    ) -> Array:
+        """Draw rows from the model, by Hamiltonian Monte Carlo.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            How many rows to draw, for each row of `given` if there is one.
+        random_state : int, RandomState or Generator, default=None
+            Seeds the draws.
+        given : array-like of shape (n_rows, n_given), default=None
+            Values of the given columns, if the model has any.
+
+        Returns
+        -------
+        ndarray of shape (n_rows * n_samples, n_features)
+            The draws, as whole rows; float32 if the training data was.
+        """
+        check_is_fitted(self)
+        values = inputs.given_rows(self, given)
+        check_n_samples(n_samples, len(values) * self.n_features_in_)
+        formula, theta = self._formula(self.params_)
+        draws = draw(formula, theta, values, n_samples, make_generator(random_state))
+        return as_float(draws, self._dtype)
+
+    def _formula(self, params: Any) -> tuple["Formula", Floats]:
+        """Trace the formula as it is now; return it, and `params` as a vector."""
+        require("jax", "jax")
+        from skscore._core.parametric.formula import Formula
+        from skscore._core.parametric.parameters import flatten
+
+        advice = (
+            "init_params must be an array, or a pytree of arrays, of finite numbers"
+        )
         try:
             theta, layout = flatten(params)
         except (TypeError, ValueError) as error:
             raise ValueError(f"{advice}: {error}") from error
         if not (theta.size and np.isfinite(theta).all()):
             raise ValueError(f"{advice}; got {params!r}.")
-        return theta, layout
-
-    def _derivatives(self, layout: Layout) -> Any:
-        require("jax", "jax")
-        from skscore._core.parametric.autodiff import derivatives
-
-        return derivatives(self.log_density, layout, self.n_features_in_)
+        modelled = inputs.modelled_columns(self)
+        domain = inputs.checked_domain(self.domain, modelled)
+        return Formula(
+            self.log_density, layout, domain, modelled, self._mean, self._std
+        ), theta
 
     def _watch(
-        self, iterates: Iterator[Progress[Measured]], X: Array, layout: Layout
+        self, iterates: Iterator[Progress[Measured]], formula: "Formula", rows: Rows
     ) -> Iterator[Progress[Measured]]:
         """Pass the iterates on, unless they show that Theorem 1 does not apply."""
         # No density that float64 can tell from a point has a lower J.
-        bottomless = -1e14 * np.sum(reciprocal(self._std) ** 2)
+        bottomless = -1e14 * max(formula.usual_loss, np.sum(formula.std**-2.0))
         for progress in iterates:
             if np.isnan(progress.loss):
-                raise self._not_finite(progress.point.theta, X, layout)
+                raise _not_finite(formula, progress.point.theta, rows)
             if progress.loss < bottomless:
                 raise ValueError(
                     "The objective runs to -inf: the density can collapse onto some "
@@ -268,46 +332,64 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
                 )
             yield progress
 
-    def _not_finite(self, theta: Floats, X: Array, layout: Layout) -> ValueError:
-        function = partial(self._derivatives(layout).loss_and_gradient, theta)
-        bad = map_blocks(lambda block: ~(abs(function(block)) < 1e150).all(axis=1), X)
-        return ValueError(
-            f"log_density or its derivatives are not finite at {bad.sum()} rows of X, "
-            f"first at row {bad.argmax()}. Check init_params; and the density must be "
-            "smooth and positive everywhere, so transform bounded data, by a log for "
-            "example."
-        )
-
-    def _judge(self, minimiser: Minimiser, rows: Rows, layout: Layout) -> None:
+    def _judge(
+        self, minimiser: Minimiser, formula: "Formula", rows: Rows, start: Floats
+    ) -> None:
         """Store the standard errors, or say why the estimate deserves none."""
-        theta = flatten(self.params_)[0]
-        errors, undetermined = minimiser.standard_errors()
-        probe = partial(self._derivatives(layout).probe, theta)
-        if fault := broken_condition(probe, rows.subsample(2048).data):
+        probe = Probe(formula, minimiser.last.theta, rows.subsample(_PROBED_ROWS).data)
+        if fault := probe.wrong_domain():
+            raise ValueError(fault)
+        if not self.converged_:
+            return
+        if fault := probe.doubt(start):
             warn(f"The fit cannot be trusted: {fault}")
             return
+        covariance, undetermined = minimiser.covariance()
         if undetermined.any():
-            names = [
-                name
-                for name, is_open in zip(layout.names(), undetermined, strict=True)
-                if is_open
-            ]
+            names = np.array(formula.layout.names())[undetermined]
             warn(
                 f"The data does not determine {', '.join(names[:8])}"
                 f"{', ...' * (len(names) > 8)}, so their values mean nothing. An "
                 "additive constant is such a parameter, as are those that can make up "
                 "for one another. Centring and scaling X may help."
             )
-        self.standard_errors_ = layout.unflatten(errors)
+        errors = np.nan if covariance is None else np.sqrt(np.abs(np.diag(covariance)))
+        errors = np.where(undetermined, np.inf, errors)
+        self.standard_errors_ = formula.layout.unflatten(errors)
+        self.params_covariance_ = covariance
 
-    def _kernels(self) -> FormulaKernels:
-        theta, layout = flatten(self.params_)
-        return FormulaKernels(self._derivatives(layout), theta, self._mean, self._std)
+    def _kernels(self, X: Array) -> FormulaKernels:
+        formula, theta = self._formula(self.params_)
+        inputs.check_inside(self, X, formula, None)
+        return FormulaKernels(formula, theta, self._mean, self._std)
 
 
-def _attributes(layout: Layout, point: Measured) -> Attributes:
-    unknown = np.full(layout.size, np.nan)
+def _on_host(block: Array) -> Floats:
+    return to_numpy(block).astype(np.float64, copy=False)
+
+
+def _attributes(layout: "Layout", point: Measured) -> Attributes:
     return {
         "params_": layout.unflatten(point.theta),
-        "standard_errors_": layout.unflatten(unknown),
+        "standard_errors_": layout.unflatten(np.full(layout.size, np.nan)),
+        "params_covariance_": None,
     }
+
+
+def _not_finite(formula: "Formula", theta: Floats, rows: Rows) -> ValueError:
+    function = partial(formula.each, "loss_and_gradient", theta)
+    # The squares of larger values would not be finite.
+    bad = rows.map(lambda block: ~(abs(function(block)) < 1e150).all(axis=1))
+    if rows.weights is not None:
+        bad &= rows.weights > 0
+    advice = (
+        "If the density is zero there or nearby, pass its support as `domain`."
+        if formula.is_real
+        else "If the row is on the boundary of the domain, as an exact zero is, and "
+        "the formula takes its log, move it a little inside: to half the smallest "
+        "value that could have been recorded, for example."
+    )
+    return ValueError(
+        "log_density or its derivatives are not finite at "
+        f"{inputs.first_row(rows.data, bad)}. {advice} Otherwise, check init_params."
+    )

@@ -1,14 +1,11 @@
 """Densities that users write down themselves."""
 
-from functools import partial
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.model_selection import GridSearchCV
 
 from skscore import (
     OvercompleteICA,
@@ -141,41 +138,10 @@ def test_units_do_not_matter(unit, rng):
     assert_allclose(scaled.score(X * unit), plain.score(X), rtol=1e-6)
 
 
-def test_a_grid_search_compiles_once(X):
-    traces = []
-
-    def counted(x, params, power):
-        traces.append(1)
-        return -jnp.sum(params * x**power)
-
-    model = ScoreMatchingDensity(partial(counted, power=2), np.ones(5)).fit(X)
-    model.score(X)
-    before = len(traces)
-    GridSearchCV(model, {"tol": [1e-3, 1e-4]}, cv=3).fit(X[:1000])
-    assert len(traces) == before
-
-
-def test_a_captured_value_that_changes_is_noticed(X):
-    captured = {"factor": 1.0}
-
-    def shifted(x, mean):
-        return -jnp.sum((x - mean * captured["factor"]) ** 2)
-
-    for captured["factor"] in (1.0, 2.0):
-        found = ScoreMatchingDensity(shifted, 1.0).fit(X + 4).params_
-        assert found * captured["factor"] == pytest.approx(X.mean() + 4, rel=1e-4)
-
-
 def test_volts_beside_tesla_have_their_own_errors(rng):
     X = rng.normal(size=(2000, 2)) * [1e-5, 1e-13]
     errors = ScoreMatchingDensity().fit(X).standard_errors_["mean"]
     assert_allclose(errors, X.std(axis=0) / 2000**0.5, rtol=1e-2)
-
-
-def test_a_bounded_support_is_named(rng):
-    model = ScoreMatchingDensity(lambda x, p: p[0] * jnp.log(x) - p[1] * x, [1, 1])
-    with pytest.warns(UserWarning, match="everywhere"):
-        model.fit(rng.gamma(1.5, size=(2000, 1)))
 
 
 def test_a_density_that_is_not_finite_names_a_row(rng):

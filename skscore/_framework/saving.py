@@ -12,7 +12,12 @@ from skscore._core.linear.whitening import whiten_standardised
 
 Class = TypeVar("Class", bound=type)
 # What format 1 did, in terms of parameters that it lacked.
-_FORMAT_1_PARAMETERS = {"refit": False, "covariance": None}
+_FORMAT_1_PARAMETERS = {
+    "refit": False,
+    "covariance": None,
+    "domain": "real",
+    "given": None,
+}
 
 
 class _Constructor:
@@ -42,6 +47,9 @@ def _set_state(estimator: BaseEstimator, state: dict[str, Any]) -> None:
             state.setdefault(name, value)
     if "precision_shift_" in state:
         state.setdefault("shrinkage_", 0.0)
+    if "standard_errors_" in state:
+        state.setdefault("params_covariance_", None)
+        state.setdefault("_dtype", "float64")
     state.pop("_waiting", None)
     old = "_moments" in state and "whole" not in state["_moments"]
     if old:

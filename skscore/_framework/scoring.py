@@ -25,7 +25,7 @@ from skscore._framework.validation import (
 
 
 class Kernels(Protocol):
-    """A fitted model's functions of a block of rows, which `_kernels()` returns."""
+    """A fitted model's functions of a block of rows, which `_kernels(X)` returns."""
 
     @property
     def width(self) -> int:
@@ -45,7 +45,8 @@ class Kernels(Protocol):
 
 
 def _checked(estimator: Any, X: ArrayLike) -> tuple[Array, Kernels]:
-    return check_new_data(estimator, X), estimator._kernels()
+    X = check_new_data(estimator, X)
+    return X, estimator._kernels(X)
 
 
 def score_samples(estimator: Any, X: ArrayLike) -> Array:

@@ -32,6 +32,8 @@ from skscore._core.data.blocks import map_blocks, sum_blocks, whole_rows
 from skscore._core.linear.moments import Moments, compute_moments
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
+# As many float64 values take 16 GiB.
+_MAX_SAMPLED_VALUES = 2**31
 
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
@@ -188,6 +190,11 @@ def check_number(
         raise ValueError(error) from None
     if not value < np.inf:
         raise ValueError(f"{name} must be finite; got {value!r}.")
+
+
+def check_n_samples(n_samples: int, width: int) -> None:
+    """Refuse a number of draws, of `width` values each, that memory cannot hold."""
+    check_number("n_samples", n_samples, Integral, 1, _MAX_SAMPLED_VALUES // width)
 
 
 def make_generator(random_state: RandomState) -> np.random.Generator:

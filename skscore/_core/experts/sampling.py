@@ -1,19 +1,17 @@
 """Sample a product of experts on white coordinates, and find its normaliser.
 
-Many chains run as the rows of one array, and share step sizes that tune themselves.
-They start from exact draws of a square model, whose constant is known.
+The chains start from exact draws of a square model, whose constant is known.
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 from math import log
 
 import numpy as np
 from scipy.linalg import qr
 from scipy.special import logsumexp, ndtr
 
-from skscore._core.data.arrays import Floats, like, squared_lengths, unit_rows
-from skscore._core.data.blocks import map_blocks
+from skscore._core.data.arrays import Floats, like, unit_rows
+from skscore._core.experts.chains import Chains
 from skscore._core.experts.densities import StudentT
 from skscore._core.experts.product import Experts, Product, log_density, score_function
 from skscore._core.experts.quadrature import draw_sources, log_normalisers
@@ -27,8 +25,6 @@ _FARTHEST = 1e16
 _LEAST_WEIGHT = 0.27
 # With this weight it has seven degrees, and about unit variance.
 _ROUND_WEIGHT = 2
-# The most leaps in a path. More would mend little that more stages do not.
-_LONGEST = 24
 # Each stage of annealing adds about this deviation to the log weights, unless that
 # would take over 5000 stages or under 100.
 _NOISE, _PACES = 0.02, (2e-4, 0.01)
@@ -46,6 +42,10 @@ class _Target:
     product: Product
     basis: Floats
 
+    @property
+    def width(self) -> int:
+        return max(len(part.weights) for part in self.product)
+
     def responses(self, v: Floats) -> Floats:
         return _KNEE * np.sinh(v @ like(self.basis.T / _KNEE, v))
 
@@ -62,24 +62,19 @@ class _Target:
         pull = score_function(y, self.product) * stretch + y / (_KNEE**2 * stretch)
         return pull @ like(self.basis, v)
 
+    def stretched(self, v: Floats, logs: Floats) -> tuple[Floats, Floats]:
+        y = self.responses(v)
+        moved = y * np.exp(logs)[:, None]
+        jacobians = y.shape[1] * logs + _log_stretch(y) - _log_stretch(moved)
+        return self.positions(moved), jacobians
+
 
 def _log_stretch(y: Floats) -> Floats:
     return np.log1p((y / _KNEE) ** 2).sum(axis=1) / 2
 
 
-def _leapfrog(state: Floats, target: _Target, n_steps: int) -> Floats:
-    """Map rows (step, position, momentum) to (log density, end point, momentum)."""
-    step, (v, momentum) = state[:, :1], np.hsplit(state[:, 1:], 2)
-    with np.errstate(over="ignore", invalid="ignore"):  # such paths are rejected
-        momentum = momentum + step / 2 * target.gradient(v)
-        for index in range(n_steps):
-            v = v + step * momentum
-            momentum += (step if index + 1 < n_steps else step / 2) * target.gradient(v)
-        return np.hstack([target.log_density(v)[:, None], v, momentum])
-
-
-class _Chains:
-    """Hamiltonian Monte Carlo, with a move along the radius after each path."""
+class _Chains(Chains):
+    """Chains that start from a square model near the `experts`."""
 
     def __init__(self, experts: Experts, count: int, rng: np.random.Generator) -> None:
         rank, weights = experts.directions.shape[1], experts.weights
@@ -101,8 +96,7 @@ class _Chains:
             (self._begin(start, count, rng) for start in (strongest, even)),
             key=lambda found: found[1] + self.gap(found[0], found[2]).mean(),
         )
-        self.v = self.target(0).positions(y).astype(np.float32)
-        self.step, self.stretch, self._rng = 0.3, rank**-0.5, rng
+        super().__init__(self.target(0).positions(y).astype(np.float32), rank, rng)
 
     def _on_basis(self, experts: Experts) -> Experts:
         directions = np.linalg.solve(self.basis.T, experts.directions.T).T
@@ -129,39 +123,6 @@ class _Chains:
         product = [replace(part, weights=part.weights * p) for part, p in parts if p]
         return _Target(product, self.basis)
 
-    def _accept(self, proposal: Floats, log_ratio: Floats) -> tuple[Floats, float]:
-        accepted = np.log(self._rng.random(len(proposal))) < log_ratio
-        self.v = np.where(accepted[:, None], proposal, self.v)
-        return accepted, float(accepted.mean())
-
-    def advance(self, target: _Target, tuning: float) -> None:
-        """Move every chain, and the step sizes by `tuning` towards good acceptance."""
-        (n_chains, rank), rng = self.v.shape, self._rng
-        width = len(self.model.weights)
-        here = map_blocks(target.log_density, self.v, width)
-        # Steps of many sizes serve both the sharp middle and the wide tails.
-        steps = self.step * np.exp(rng.uniform(-1, 0.5, (n_chains, 1)))
-        momentum = rng.standard_normal(self.v.shape, dtype=np.float32)
-        n_steps = min(int(1.5 / self.step) + 1, _LONGEST)
-        state = np.hstack([steps, self.v, momentum], dtype=np.float32)
-        end = map_blocks(
-            partial(_leapfrog, target=target, n_steps=n_steps), state, width
-        )
-        there, (v, final) = end[:, 0], np.hsplit(end[:, 1:], 2)
-        with np.errstate(over="ignore", invalid="ignore"):
-            kinetic = (squared_lengths(final) - squared_lengths(momentum)) / 2
-            accepted, rate = self._accept(v, there - here - kinetic)
-            self.step *= np.exp(tuning * (rate - 0.75))
-            here = np.where(accepted, there, here)
-
-            # A path keeps its energy, so alone it would change all sizes very slowly.
-            logs = self.stretch * rng.standard_normal(n_chains, dtype=np.float32)
-            y = target.responses(self.v)
-            moved = y * np.exp(logs)[:, None].astype(np.float32)
-            gain = log_density(moved, target.product) - here + _log_stretch(y)
-            _, rate = self._accept(target.positions(moved), gain + rank * logs)
-        self.stretch = min(self.stretch * np.exp(tuning * (rate - 0.45)), 2.0)
-
 
 def draw(experts: Experts, n_samples: int, rng: np.random.Generator) -> Floats:
     """Return draws from the experts' product."""
@@ -170,11 +131,8 @@ def draw(experts: Experts, n_samples: int, rng: np.random.Generator) -> Floats:
     target = chains.target(1)
     for index in range(100):
         chains.advance(target, tuning=1 if index < 60 else 0.2)
-    draws = np.empty((n_samples, rank))
-    for first in range(0, n_samples, len(chains.v)):
-        for _ in range(5):
-            chains.advance(target, tuning=0)
-        draws[first : first + len(chains.v)] = chains.v[: n_samples - first]
+    rounds = chains.draw(target, -(-n_samples // len(chains.v)))
+    draws = rounds.reshape(-1, rank)[:n_samples].astype(np.float64)
     return target.responses(draws) @ np.linalg.inv(target.basis).T
 
 

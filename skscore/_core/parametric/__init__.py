@@ -1,1 +1,1 @@
-"""A density that the user writes down."""
+"""A density that the user writes down. Only `formula` and its imports need JAX."""

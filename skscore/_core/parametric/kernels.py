@@ -1,18 +1,19 @@
 """A fitted formula's functions of rows."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
+from skscore._core.data.arrays import Array, Floats, like, to_numpy
 
-from skscore._core.data.arrays import Array, Floats, like
+if TYPE_CHECKING:
+    from skscore._core.parametric.formula import Formula
 
 
 @dataclass(frozen=True)
 class FormulaKernels:
-    """The compiled `derivatives` at `theta`, for data of this `mean` and `std`."""
+    """The `formula` at `theta`, for data of this `mean` and `std`."""
 
-    derivatives: Any
+    formula: "Formula"
     theta: Floats
     mean: Floats
     std: Floats
@@ -22,16 +23,18 @@ class FormulaKernels:
         return len(self.std)
 
     def log_density(self, block: Array) -> Array:
-        return like(self.derivatives.log_density(self.theta, block), block)
+        return like(
+            self.formula.each("log_density", self.theta, to_numpy(block)), block
+        )
 
     def gradient(self, block: Array) -> Array:
-        return like(self.derivatives.score_function(self.theta, block), block)
+        psi = self.formula.each("score_function", self.theta, to_numpy(block))
+        return like(psi, block)
 
     def losses(self, block: Array, units: Floats) -> Array:
-        block = block.astype(np.float64)
-        losses = self.derivatives.feature_losses(self.theta, block)
-        return like(losses, block) @ units**2
+        return self.formula.each("loss", self.theta, to_numpy(block), units)
 
     def standardise(self, block: Array) -> Array:
-        varies = self.std > 0
-        return (block - self.mean)[:, varies] / self.std[varies]
+        # Off Rⁿ, the score compares with an even density, whose J is 0.
+        kept = (self.std > 0) & self.formula.modelled & self.formula.is_real
+        return (to_numpy(block) - self.mean)[:, kept] / self.std[kept]

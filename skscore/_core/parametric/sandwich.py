@@ -1,0 +1,48 @@
+"""The covariance of an estimate that minimises a mean over rows."""
+
+import numpy as np
+from scipy.linalg import qr
+
+from skscore._core.data.arrays import Floats
+from skscore._core.linear.moments import reciprocal
+
+# With a unit diagonal, a smaller eigenvalue of a sum over rows is rounding.
+NOTHING = 1e-12
+
+
+def scaled_eigh(matrix: Floats) -> tuple[Floats, Floats, Floats]:
+    """Decompose a matrix after scaling it to a unit diagonal; return the scale too."""
+    scale = reciprocal(np.sqrt(np.abs(np.diag(matrix))))
+    return *np.linalg.eigh(matrix * scale * scale[:, None]), scale
+
+
+def sandwich(hessian: Floats, outer: Floats) -> Floats:
+    """Return A⁻¹BA⁻¹ for the Hessian A and the rows' mean `outer` gradient B.
+
+    A parameter that the data leaves open has an infinite variance, and NaN beside it.
+    """
+    # A change that leaves the density as it is changes no row's loss.
+    values, vectors, scale = scaled_eigh(outer)
+    shares = vectors[:, values < 100 * NOTHING]
+    idle = np.where(scale > 0, scale, 1)[:, None] * shares
+    own = np.abs(np.diag(hessian))
+    shares = shares[:, np.vecdot(idle.T, idle.T @ hessian) <= 0.05 * own @ idle**2]
+    undetermined = np.abs(shares).max(axis=1, initial=0) > 1e-3
+
+    # Hold one parameter of each such change fixed, and the rest have errors.
+    free = np.ones(len(scale), dtype=bool)
+    if shares.size:
+        free[qr(shares.T, mode="r", pivoting=True)[1][: shares.shape[1]]] = False
+    half = np.zeros((len(free), 0))
+    if free.any():
+        values, vectors, scale = scaled_eigh(hessian[np.ix_(free, free)])
+        flat = values < 1000 * NOTHING
+        undetermined[free] |= (np.abs(vectors[:, flat]) > 0.05).any(axis=1)
+        half = np.zeros((len(free), np.count_nonzero(~flat)))
+        half[free] = scale[:, None] * vectors[:, ~flat] / np.sqrt(values[~flat])
+    bread = half @ half.T
+    covariance = bread @ outer @ bread
+    covariance = (covariance + covariance.T) / 2
+    covariance[undetermined] = covariance[:, undetermined] = np.nan
+    covariance[undetermined, undetermined] = np.inf
+    return covariance
