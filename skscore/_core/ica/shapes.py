@@ -175,7 +175,7 @@ class Shapes:
             return [column_sums(values, weight)]
 
         gain = rows.mean(kernel)[0] - log_normalisers(density, experts.weights)
-        gain += np.log(2 * np.pi * np.e * self._variance) / 2
+        gain += (1 + np.log(2 * np.pi * self._variance)) / 2
         # Akaike's correction, for the shape's terms and for the search of its filter.
         chance = (FULL + _SEARCH * len(gain)) / rows.worth
         line = np.c_[-np.ones_like(gain), self._mean] / self._variance[:, None]
