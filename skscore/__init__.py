@@ -5,6 +5,7 @@ from skscore._density import ScoreMatchingDensity
 from skscore._gaussian import ScoreMatchingGaussian
 from skscore._gaussian_cv import ScoreMatchingGaussianCV
 from skscore._ica import ScoreMatchingICA
+from skscore._image import ImageDenoiser
 from skscore._overcomplete import OvercompleteICA
 from skscore._preprocessing import DCRemover, Whitener
 
@@ -12,6 +13,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DCRemover",
+    "ImageDenoiser",
     "OvercompleteICA",
     "ScoreMatchingDensity",
     "ScoreMatchingGaussian",

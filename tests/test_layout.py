@@ -13,7 +13,13 @@ LAYERS = [
     ["_core.data"],
     ["_core.linear", "_core.optimize"],
     ["_core.experts"],
-    ["_core.ica", "_core.overcomplete", "_core.gaussian", "_core.parametric"],
+    [
+        "_core.ica",
+        "_core.overcomplete",
+        "_core.gaussian",
+        "_core.parametric",
+        "_core.image",
+    ],
     ["_framework"],
     ["_mne"],
 ]

@@ -1,0 +1,1 @@
+"""Denoise a picture with filters that were learnt from its own patches."""
