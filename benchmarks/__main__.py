@@ -17,6 +17,7 @@ SUITES = [
     "eeg",
     "overcomplete",
     "images",
+    "denoising",
     "tables",
     "graphs",
     "density",

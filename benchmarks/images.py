@@ -1,15 +1,8 @@
-"""The three models as priors for photographs: likelihood and denoising."""
+"""The three models as priors for photographs, by likelihood."""
 
-import warnings
 from functools import partial
 
 import numpy as np
-from skimage import color, data
-from sklearn.decomposition import MiniBatchDictionaryLearning
-from sklearn.feature_extraction.image import (
-    extract_patches_2d,
-    reconstruct_from_patches_2d,
-)
 from sklearn.pipeline import make_pipeline
 
 from benchmarks.data import cut_patches
@@ -58,60 +51,4 @@ def likelihood(real):
         )
 
 
-def restore(denoise, images, noise):
-    """Denoise every patch, average the overlaps, and return the mean PSNR."""
-    rng, ratios = np.random.default_rng(0), []
-    for image in images:
-        noisy = (image + rng.normal(0, noise, image.shape)).astype(np.float32)
-        patches = denoise(extract_patches_2d(noisy, (8, 8)).reshape(-1, 64))
-        restored = reconstruct_from_patches_2d(patches.reshape(-1, 8, 8), image.shape)
-        ratios.append(10 * np.log10(255**2 / np.mean((restored - image) ** 2)))
-    return float(np.mean(ratios))
-
-
-def pursue(dictionary, patches):
-    means = patches.mean(axis=1, keepdims=True)
-    with warnings.catch_warnings(action="ignore"):
-        return dictionary.transform(patches - means) @ dictionary.components_ + means
-
-
-def denoising(real):
-    train = DCRemover().fit_transform(cut_patches(real.images(), 8, 50_000))
-    whole = [
-        data.camera(),
-        data.coins(),
-        data.brick(),
-        255 * color.rgb2gray(data.rocket()),
-    ]
-    images = [image[60:260, 150:350].astype(float) for image in whole]
-    row = table(
-        "Denoising four photographs of 200×200 pixels, not trained on",
-        *["method", "noise", "PSNR, dB", "fit", "denoising"],
-    )
-
-    def report(name, fit_seconds, noise, denoise):
-        seconds, psnr = timed(partial(restore, denoise, images, noise))
-        row(name, noise, psnr, duration(fit_seconds), duration(seconds))
-
-    for density in ["logcosh", "student_t", "adaptive"]:
-        model = OvercompleteICA(200, density=density, random_state=0)
-        seconds, _ = timed(partial(model.fit, train))
-        for noise in [15, 25]:
-            report(density, seconds, noise, partial(model.denoise, noise_std=noise))
-
-    dictionary = MiniBatchDictionaryLearning(
-        200, transform_algorithm="omp", random_state=0
-    )
-    seconds, _ = timed(partial(dictionary.fit, train / train.std()))
-    for noise in [15, 25]:
-        for count in [2, 4]:
-            dictionary.set_params(transform_n_nonzero_coefs=count)
-            report(
-                f"dictionary, {count} atoms",
-                seconds,
-                noise,
-                partial(pursue, dictionary),
-            )
-
-
-PARTS = [likelihood, denoising]
+PARTS = [likelihood]

@@ -31,7 +31,7 @@ _MAX_PATCH_VALUES = 2**12
 # The fit costs the cube of the directions, and the weaker ones gain little from it.
 _MAX_DIRECTIONS = 96
 # The filters need only point the right way, which they do long before J settles.
-_TOL = 0.02
+_TOL = 0.05
 
 
 @public

@@ -11,8 +11,8 @@ from skscore._core.data.arrays import Floats
 from skscore._core.image.noise import least_clipped, whitened
 from skscore._core.image.patches import cosines
 
-# A response below this is taken for noise: BM3D's threshold (Dabov et al. 2007).
-_THRESHOLD = 2.7
+# A response is kept if noise reaches it less than once in a hundred.
+_THRESHOLD = 2.6
 # Where the sample showed no signal, only what noise reaches once in 16,000 is kept.
 _QUIET_THRESHOLD = 4.0
 # The rows that ICA needs for each direction.

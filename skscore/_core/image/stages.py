@@ -17,15 +17,12 @@ Indices = NDArray[np.intp]
 # Entries in an array that should stay in cache, and in all patches of one task.
 _BLOCK_SIZE, _TASK_SIZE = 2**18, 2**20
 # Patches in a group, and how many pixels away they are sought. Twice either gains
-# 0.02 dB.
+# 0.02 dB at most.
 _GROUP_SIZE, _REACH = 16, 12
 # So many references a side share their candidates, and so one matrix product.
 _CELL = 4
 # Patches are compared by the coefficients that vary most; more of them gain nothing.
 _N_COMPARED = 24
-# Thresholding and averaging leave a draft with about this share of the energy that a
-# coefficient near the noise really has.
-_DRAFT_ENERGY = 0.7
 
 
 def threshold(noisy: Floats, frame: Floats, thresholds: Floats, size: int) -> Floats:
@@ -125,7 +122,7 @@ def _shrink(noisy: Floats, draft: Floats, groups: Indices) -> tuple[Floats, Floa
         own = slice(first, first + step)
         gains = haar @ draft.take(groups[own], axis=0)
         gains *= gains
-        gains /= gains + _DRAFT_ENERGY
+        gains /= gains + 1
         flat = gains.reshape(len(gains), -1)
         noises[own] = np.vecdot(flat, flat)
         gains *= haar @ noisy.take(groups[own], axis=0)
