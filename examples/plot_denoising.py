@@ -1,56 +1,55 @@
 """
-Can the model clean a noisy photograph?
-=======================================
+Can a noisy picture clean itself?
+=================================
 
-A model of clean patches is a prior for noisy ones. It is fitted on other
-photographs, applied to every patch of this one, and the overlaps are averaged.
+``ImageDenoiser`` sees only the noisy picture, and is not told how much noise there is.
+Non-local means is told, and is shown at its best setting for this picture.
 """
+
+from itertools import product
 
 import matplotlib.pyplot as plt
 import numpy as np
-from skimage import color, data
-from sklearn.feature_extraction.image import (
-    extract_patches_2d,
-    reconstruct_from_patches_2d,
-)
+from skimage import data
+from skimage.restoration import denoise_nl_means
 
-from skscore import DCRemover, OvercompleteICA, ScoreMatchingGaussian
+from skscore import ImageDenoiser
+from skscore.plotting import plot_filters
 
-NOISE = 25
-others = [
-    data.grass(),
-    data.gravel(),
-    data.coins(),
-    255 * color.rgb2gray(data.coffee()),
-]
-train = [
-    extract_patches_2d(image, (8, 8), max_patches=12_000, random_state=0)
-    for image in others
-]
-train = DCRemover().fit_transform(np.concatenate(train).reshape(-1, 64))
+NOISE = 35
+clean = data.astronaut()[20:276, 90:346]
+noisy = np.random.default_rng(0).normal(clean, NOISE)
 
-clean = data.camera()[60:260, 150:350]
-noisy = clean + np.random.default_rng(0).normal(0, NOISE, clean.shape)
-patches = extract_patches_2d(noisy.astype(np.float32), (8, 8)).reshape(-1, 64)
+denoiser = ImageDenoiser(channel_axis=-1, random_state=0)
+denoised = denoiser.fit_transform(noisy)
+print(f"estimated noise: {denoiser.noise_std_:.1f}")
 
 # %%
-# The noise is white in pixel space, so no ``Whitener`` comes first. Each patch's mean
-# lies outside the model, and passes through.
+# The clean picture serves only to measure the results, and to tune the peer.
 
-pictures = {"noisy": noisy}
-for name, model in [
-    ("Gaussian", ScoreMatchingGaussian()),
-    ("overcomplete", OvercompleteICA(density="student_t", random_state=0)),
-]:
-    denoised = model.fit(train).denoise(patches, noise_std=NOISE)
-    pictures[name] = reconstruct_from_patches_2d(
-        denoised.reshape(-1, 8, 8), clean.shape
-    )
 
+def psnr(picture):
+    return 10 * np.log10(255**2 / np.mean((picture - clean) ** 2))
+
+
+trials = (
+    denoise_nl_means(noisy, size, 6, h * NOISE, sigma=NOISE, channel_axis=-1)
+    for size, h in product([3, 5, 7], [0.4, 0.6, 0.8])
+)
+pictures = {
+    "noisy": noisy,
+    "non-local means": max(trials, key=psnr),
+    "ImageDenoiser": denoised,
+}
 fig, axes = plt.subplots(1, 3, figsize=(10, 3.7), layout="constrained")
 for ax, (name, picture) in zip(axes, pictures.items(), strict=True):
-    psnr = 10 * np.log10(255**2 / np.mean((picture - clean) ** 2))
-    ax.imshow(picture, cmap="gray", vmin=0, vmax=255)
-    ax.set_title(f"{name}: PSNR {psnr:.1f} dB")
+    ax.imshow(picture.clip(0, 255) / 255)
+    ax.set_title(f"{name}: PSNR {psnr(picture):.1f} dB")
     ax.set_axis_off()
+
+# %%
+# These are the filters that score matching found in the noisy patches.
+
+fig, ax = plt.subplots(figsize=(8, 4), layout="constrained")
+plot_filters(denoiser, ax=ax)
 plt.show()

@@ -5,7 +5,7 @@ What filters do photographs teach?
 Figures 3 and 4 of the paper: 200 filters are learnt from 50,000 patches of
 8 × 8 pixels. That is three times as many filters as dimensions, so the model's
 normalising constant is unknown. The filters come out localised and oriented,
-and no two are alike.
+and the histogram shows how near each comes to another.
 
 To learn from your own pictures, name them::
 
@@ -40,12 +40,19 @@ if args.output and not Path(args.output).parent.is_dir():
 def read_grey(path):
     try:
         grey = np.asarray(Image.open(path).convert("F"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
         parser.error(f"cannot read {path}: {error}")
     if min(grey.shape) < 64:
         parser.error(f"{path} is smaller than 64 x 64 pixels")
-    if not np.isfinite(grey).all() or len(np.unique(grey)) < 3:
-        parser.error(f"{path} has missing values, or too few shades for a photograph")
+    shades = np.unique(grey).astype(float)
+    if not np.isfinite(shades).all():
+        parser.error(f"{path} has missing values; fill them or crop them away")
+    if len(shades) < 4:
+        parser.error(f"{path} has too few shades for a photograph")
+    # A mark for "no data" lies further from all shades than they do from each other.
+    for mark, shade in (shades[:2], shades[:-3:-1]):
+        if abs(mark - shade) > shades[-2] - shades[1]:
+            parser.error(f"{path} seems to mark missing data with {mark:g}; crop it")
     return grey
 
 
@@ -57,7 +64,7 @@ count = -(-50_000 // len(images))
 patches = np.concatenate(
     [
         extract_patches_2d(
-            image / image.std(), (8, 8), max_patches=count, random_state=0
+            image / image.std(dtype=float), (8, 8), max_patches=count, random_state=0
         )
         for image in images
     ]
@@ -90,7 +97,7 @@ plot_filters(model, ax=left)
 left.set_title("Figure 3: the filters")
 right.hist(nearest, bins=20)
 right.set(
-    title="Figure 4: no two are alike",
+    title=f"Figure 4: overlaps reach {nearest.max():.2f}",
     xlabel="largest |dot product| with another filter",
     ylabel="number of filters",
 )

@@ -1,7 +1,7 @@
 """Pictures of fitted models. These need the extra ``skscore[plot]``."""
 
 from collections.abc import Sequence
-from math import isqrt
+from math import isqrt, prod
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from skscore._core.experts.quadrature import log_normalisers
 from skscore._framework.extras import require
 from skscore._framework.steps import steps_of, transform_through
 from skscore._ica import ScoreMatchingICA
+from skscore._image import ImageDenoiser
 
 __all__ = ["plot_densities", "plot_filters", "plot_sources"]
 
@@ -41,21 +42,47 @@ def _label_rows(ax: Any, places: Floats, names: Sequence[object]) -> None:
     ax.set_yticks(places, [str(name) for name in names], parse_math=False, usetex=False)
 
 
+def _patch_shape(size: int, given: Sequence[int] | None) -> tuple[int, ...]:
+    """Return the rows, columns and channels of a patch of `size` values."""
+    if given is None:
+        n_channels = 1 if isqrt(size) ** 2 == size else 3
+        given = (isqrt(size // n_channels),) * 2 + (n_channels,)
+    if len(given) not in (2, 3) or prod(given) != size:
+        raise ValueError(
+            f"Patches of shape {tuple(given)} do not have {size} values; set "
+            "patch_shape."
+        )
+    return (*given, 1)[:3]
+
+
+def _mosaic(tiles: Floats) -> Floats:
+    """Lay (tiles, rows, columns, channels) out in a wide grid, with NaN between."""
+    if tiles.shape[3] != 3:
+        tiles = tiles.swapaxes(2, 3).reshape(*tiles.shape[:2], -1, 1)
+    n_rows = max(isqrt(len(tiles) * tiles.shape[2] // (2 * tiles.shape[1])), 1)
+    gaps = [(0, -len(tiles) % n_rows), (0, 1), (0, 1), (0, 0)]
+    tiles = np.pad(tiles, gaps, constant_values=np.nan)
+    return np.vstack([np.hstack(row) for row in np.split(tiles, n_rows)])[:-1, :-1]
+
+
 def plot_filters(
     estimator: BaseEstimator,
     patch_shape: Sequence[int] | None = None,
     *,
     ax: Any = None,
 ) -> Any:
-    """Draw each filter as a grey tile, with zero as mid-grey.
+    """Draw each filter as a tile, with zero as mid-grey.
 
     Parameters
     ----------
     estimator : estimator or Pipeline
         A fitted linear transformer. For a pipeline of linear steps, the filters
-        are those of all the steps together, in the space of the pixels.
-    patch_shape : (int, int), default=None
-        The rows and columns of a patch. None takes a square.
+        are those of all the steps together, in the space of the pixels. For an
+        `ImageDenoiser`, they are those of its `ica_`.
+    patch_shape : (int, int) or (int, int, int), default=None
+        The rows, columns and any channels of a patch. Three channels are drawn as
+        red, green and blue, and any other number side by side. None takes a
+        square, in grey or in colour.
     ax : matplotlib Axes, default=None
         Where to draw. None makes a figure.
 
@@ -75,12 +102,13 @@ def plot_filters(
     """
     steps = steps_of(estimator)
     check_is_fitted(steps[-1])
+    if isinstance(denoiser := steps[-1], ImageDenoiser):
+        if denoiser.ica_ is None:
+            raise ValueError("This ImageDenoiser found no noise, so it has no filters.")
+        side = isqrt(denoiser.ica_.n_features_in_ // denoiser.n_channels_)
+        steps, patch_shape = [denoiser.ica_], (side, side, denoiser.n_channels_)
     size = steps[0].n_features_in_
-    shape = (isqrt(size),) * 2 if patch_shape is None else tuple(patch_shape)
-    if len(shape) != 2 or shape[0] * shape[1] != size:
-        raise ValueError(
-            f"Patches of shape {shape} do not have {size} pixels; set patch_shape."
-        )
+    shape = _patch_shape(size, patch_shape)
     responses = transform_through(steps, np.eye(size + 1, size))
     filters = (responses[:-1] - responses[-1]).T
     if len(filters) > _MOST_TILES:
@@ -89,15 +117,11 @@ def plot_filters(
         )
     filters /= np.abs(filters).max(axis=1, keepdims=True) + 1e-300
 
-    n_rows = max(isqrt(len(filters) // 2), 1)
-    n_columns = -(-len(filters) // n_rows)
-    gaps = [(0, n_rows * n_columns - len(filters)), (0, 1), (0, 1)]
-    tiles = np.pad(filters.reshape(-1, *shape), gaps, constant_values=np.nan)
-    rows = [np.hstack(list(row)) for row in np.split(tiles, n_rows)]
-    ax = _axes(ax)
-    ax.imshow(
-        np.vstack(rows)[:-1, :-1], cmap="gray", vmin=-1, vmax=1, interpolation="nearest"
-    )
+    picture, ax = _mosaic(filters.reshape(-1, *shape)), _axes(ax)
+    if shape[2] == 3:
+        ax.imshow(np.nan_to_num(picture, nan=1) / 2 + 0.5, interpolation="nearest")
+    else:
+        ax.imshow(picture[:, :, 0], "gray", vmin=-1, vmax=1, interpolation="nearest")
     ax.set_axis_off()
     return ax
 

@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pytest
 from PIL import Image
 from skimage import data
 
@@ -32,6 +34,23 @@ def test_an_unreadable_file_is_named(tmp_path):
     assert result.returncode == 2
     assert "cannot read" in result.stderr
     assert "notes.jpg" in result.stderr
+
+
+@pytest.mark.parametrize("mark", [np.nan, -9999, np.finfo("float32").min, 65535])
+def test_missing_data_is_named(tmp_path, mark):
+    heights = data.grass().astype("float32")
+    heights[:40] = mark
+    Image.fromarray(heights).save(tmp_path / "map.tif")
+    result = run(tmp_path / "map.tif")
+    assert result.returncode == 2
+    assert "missing" in result.stderr.splitlines()[-1]
+
+
+def test_a_huge_picture_gets_a_message(tmp_path):
+    Image.new("1", (16_000, 12_500)).save(tmp_path / "huge.png")
+    result = run(tmp_path / "huge.png")
+    assert result.returncode == 2
+    assert "200000000 pixels" in result.stderr
 
 
 def test_the_readmes_example_runs(capsys):

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
-from skscore import DCRemover, OvercompleteICA, ScoreMatchingICA, Whitener
+from skscore import DCRemover, ImageDenoiser, OvercompleteICA, ScoreMatchingICA, Whitener
 from skscore.plotting import plot_densities, plot_filters, plot_sources
 
 
@@ -25,6 +25,27 @@ def test_a_pipelines_filters_are_in_pixel_space(ax, rng):
     assert_allclose(tile.ravel(), second / np.abs(second).max())
     with pytest.raises(ValueError, match="patch_shape"):
         plot_filters(model, ax=ax)
+
+
+def test_colour_filters_keep_their_channels(ax, rng):
+    model = Whitener().fit(rng.normal(size=(200, 12)))
+    first = model.components_[0].reshape(2, 2, 3) / np.abs(model.components_[0]).max()
+    plot_filters(model, ax=ax)
+    assert_allclose(ax.images[0].get_array()[:2, :2], 0.5 + first / 2)
+    plot_filters(model, (2, 3, 2), ax=ax)
+    planes = first.reshape(2, 3, 2).transpose(2, 0, 1)
+    assert_allclose(ax.images[1].get_array()[:2, :6], np.hstack(planes))
+
+
+def test_a_denoiser_shows_its_filters(ax, rng):
+    denoiser = ImageDenoiser(patch_size=4, channel_axis=0, random_state=0)
+    denoiser.fit(rng.normal(size=(3, 40, 40)).cumsum(axis=1))
+    for shown in (denoiser, denoiser.ica_):
+        plot_filters(shown, ax=ax)
+    assert ax.images[0].get_array().shape[2] == 3
+    assert_allclose(*(image.get_array() for image in ax.images))
+    with pytest.raises(ValueError, match="no noise"):
+        plot_filters(ImageDenoiser().fit(np.ones((20, 20))), ax=ax)
 
 
 def test_names_are_shown_as_typed(ax, X):
