@@ -106,7 +106,8 @@ def size(real):
         "Large pictures", "picture", "fit", "transform", "memory beyond the pictures"
     )
     rng = np.random.default_rng(0)
-    for clean, repeats in product([data.camera(), data.astronaut()], [2, 14]):
+    grey, colour = data.camera(), data.astronaut()
+    for clean, repeats in [(grey, 2), (grey, 14), (colour, 2)]:
         noisy = rng.normal(clean, 25).clip(0, 255).astype(np.uint8)
         noisy = np.tile(noisy, (repeats, repeats, 1)[: noisy.ndim])
         model = ImageDenoiser(channel_axis=-1 if noisy.ndim == 3 else None)

@@ -48,7 +48,8 @@ for ax, (name, picture) in zip(axes, pictures.items(), strict=True):
     ax.set_axis_off()
 
 # %%
-# These are the filters that score matching found in the noisy patches.
+# These are the filters that score matching found in the noisy patches. The
+# weakest directions hold little but noise, and so do their filters.
 
 fig, ax = plt.subplots(figsize=(8, 4), layout="constrained")
 plot_filters(denoiser, ax=ax)

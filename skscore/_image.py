@@ -1,6 +1,5 @@
 """Denoise pictures with nothing but those pictures."""
 
-from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -17,12 +16,10 @@ from skscore._core.image.denoiser import Denoiser
 from skscore._core.image.filters import Spectrum, white_patches
 from skscore._core.image.noise import estimate_noise, known_noise, noise_level
 from skscore._core.image.patches import sample_patches
-from skscore._framework.fitting import fit_task
+from skscore._framework.fitting import Attributes, fit_task
 from skscore._framework.saving import public
 from skscore._framework.validation import RandomState, check_number, make_generator
 from skscore._overcomplete import OvercompleteICA
-
-Pictures = ArrayLike | Sequence[ArrayLike]
 
 # Twice as many patches gain less than 0.01 dB. Large ones are fewer, to bound memory.
 _N_PATCHES, _SAMPLE_SIZE = 40_000, 2**24
@@ -103,7 +100,7 @@ class ImageDenoiser(TransformerMixin, CallbackSupportMixin, BaseEstimator):
         return tags
 
     @with_callbacks
-    def fit(self, X: Pictures, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate the noise, and learn filters.
 
         Parameters
@@ -143,7 +140,7 @@ class ImageDenoiser(TransformerMixin, CallbackSupportMixin, BaseEstimator):
                 spectrum = Spectrum.of(patches, size)
                 ica, filters = self._learn(context, patches, spectrum, noise, rng)
                 frame, thresholds = spectrum.frame(filters)
-            self._denoiser = {
+            self._denoiser: Attributes = {
                 "noise": noise,
                 "frame": frame,
                 "thresholds": thresholds,
@@ -162,7 +159,8 @@ class ImageDenoiser(TransformerMixin, CallbackSupportMixin, BaseEstimator):
         rng: np.random.Generator,
     ) -> tuple[OvercompleteICA | None, Floats]:
         """Fit ICA on the leading axes; also return its filters in their coordinates."""
-        rank = min(spectrum.n_signal, _MAX_DIRECTIONS, self.n_components or np.inf)
+        most = min(self.n_components or _MAX_DIRECTIONS, _MAX_DIRECTIONS)
+        rank = min(spectrum.n_signal, most)
         if not rank:
             return None, np.empty((0, 0))
         axes = spectrum.axes[:rank]
@@ -184,7 +182,7 @@ class ImageDenoiser(TransformerMixin, CallbackSupportMixin, BaseEstimator):
         strengths = ica.scales_ * np.sqrt(ica.weights_)
         return ica, strengths[:, None] * ica.components_ @ to_pixels.T
 
-    def transform(self, X: Pictures) -> Floats | list[Floats]:
+    def transform(self, X: ArrayLike) -> Floats | list[Floats]:
         """Denoise pictures whose noise is like that in `fit`.
 
         Parameters
@@ -206,7 +204,7 @@ class ImageDenoiser(TransformerMixin, CallbackSupportMixin, BaseEstimator):
             denoiser.apply(picture, self._channels_last(results[-1]))
         return results if self._is_list(X) else results[0]
 
-    def score(self, X: Pictures, y: Any = None) -> float:
+    def score(self, X: ArrayLike, y: Any = None) -> float:
         """Estimate the share of the noise's variance that `transform` removes.
 
         This is Stein's estimate, so it needs no clean picture. It measures the
@@ -236,7 +234,7 @@ class ImageDenoiser(TransformerMixin, CallbackSupportMixin, BaseEstimator):
         if self.channel_axis is not None:
             check_number("channel_axis", self.channel_axis, Integral, -3, 2)
 
-    def _fitted(self, X: Pictures) -> tuple[Denoiser, list[Floats]]:
+    def _fitted(self, X: ArrayLike) -> tuple[Denoiser, list[Floats]]:
         check_is_fitted(self)
         denoiser = Denoiser(**self._denoiser)
         return denoiser, self._pictures(X, denoiser.size, self.n_channels_)

@@ -62,7 +62,9 @@ def _mosaic(tiles: Floats) -> Floats:
     n_rows = max(isqrt(len(tiles) * tiles.shape[2] // (2 * tiles.shape[1])), 1)
     gaps = [(0, -len(tiles) % n_rows), (0, 1), (0, 1), (0, 0)]
     tiles = np.pad(tiles, gaps, constant_values=np.nan)
-    return np.vstack([np.hstack(row) for row in np.split(tiles, n_rows)])[:-1, :-1]
+    return np.vstack([np.hstack(list(row)) for row in np.split(tiles, n_rows)])[
+        :-1, :-1
+    ]
 
 
 def plot_filters(

@@ -71,7 +71,11 @@ def test_stages_that_keep_everything_return_their_input(shape, size, rng):
 def test_a_clean_picture_is_nearly_unchanged():
     assert error(denoise(GREY), GREY) < 1.5
     drawing = 255.0 * data.horse()[:200, :200]
-    for exact in (drawing, np.full((20, 30), 0.1), np.add.outer(*[np.arange(50.0)] * 2)):
+    for exact in (
+        drawing,
+        np.full((20, 30), 0.1),
+        np.add.outer(*[np.arange(50.0)] * 2),
+    ):
         assert_array_equal(denoise(exact), exact)
     assert_array_equal(denoise(GREY, noise_std=0), GREY)
 
@@ -147,7 +151,9 @@ def test_small_pictures_come_out_no_worse(shape, rng):
 def test_one_frame_serves_a_series(fitted, rng):
     cleans = [data.coins()[:90, :70], data.moon()[:60, :200]]
     frames = [rng.normal(clean, 25) for clean in cleans]
-    for result, frame, clean in zip(fitted.transform(frames), frames, cleans, strict=True):
+    for result, frame, clean in zip(
+        fitted.transform(frames), frames, cleans, strict=True
+    ):
         assert_array_equal(result, fitted.transform(frame.tolist()))
         assert error(result, clean) < 0.45 * 25
     assert ImageDenoiser().fit(frames).noise_std_ == pytest.approx(25, rel=0.1)
@@ -160,8 +166,8 @@ def test_tiles_leave_no_seams_and_bound_memory(fitted, rng, monkeypatch):
     monkeypatch.setattr(denoiser, "_TILE_SIZE", 128**2)
     tiled = fitted.transform(noisy)
     assert 0 < error(tiled, whole) < 0.2 * error(whole, clean)
-    steps = np.diff(tiled - clean, axis=1).std(axis=0)
-    assert steps[[127, 255]].max() < 1.3 * np.median(steps)
+    steps = [np.diff(each - clean, axis=1).std(axis=0) for each in (tiled, whole)]
+    assert_allclose(steps[0][[127, 255]], steps[1][[127, 255]], rtol=0.1)
 
     def spare_bytes(picture):
         tracemalloc.start()

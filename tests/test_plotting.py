@@ -5,7 +5,13 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
-from skscore import DCRemover, ImageDenoiser, OvercompleteICA, ScoreMatchingICA, Whitener
+from skscore import (
+    DCRemover,
+    ImageDenoiser,
+    OvercompleteICA,
+    ScoreMatchingICA,
+    Whitener,
+)
 from skscore.plotting import plot_densities, plot_filters, plot_sources
 
 

@@ -15,7 +15,7 @@ from skscore._core.image.stages import collaborate, threshold
 # A patch cannot tell noise from signal in waves longer than itself. Two halvings
 # leave a sixteenth of that noise.
 _N_HALVINGS = 2
-# A coarser estimate is better only at low frequencies; this blur, in pixels, picks them.
+# A coarser estimate is better only at low frequencies; a blur this wide picks them.
 _BLEND = 2.0
 # The values in a tile, and the patch widths around it that it looks at: two of the
 # coarsest scale.

@@ -37,7 +37,7 @@ def least_clipped(patches: Floats) -> Floats:
 
 
 def _root(rows: Floats) -> Floats:
-    """Return B, of full column rank, for which BBᵀ is the mean outer product of rows."""
+    """Return B of full column rank, with BBᵀ the rows' mean outer product."""
     peaks = np.abs(rows).max(axis=0, initial=0)
     rows = rows / np.where(peaks > 0, peaks, 1)
     values, vectors = np.linalg.eigh(rows.T @ rows / max(len(rows), 1))
@@ -91,6 +91,8 @@ def noise_level(root: Floats) -> float:
 def whitened(values: Floats, root: Floats) -> Floats:
     """Centre values whose last axis is the channels, and make their noise white."""
     few = values[:: max(len(values) // _SIZE**2, 1), ::_SIZE]
-    centred = values - np.median(few.astype(np.float64), axis=(0, 1))
+    # Each value counts once, so that a wide border of one value is not the centre.
+    centre = [np.median(np.unique(own).astype(np.float64)) for own in few.T]
+    centred = values - np.array(centre)
     limits = _RANGE * np.abs(root).max(axis=1)
     return np.clip(centred, -limits, limits, out=centred) @ np.linalg.pinv(root).T

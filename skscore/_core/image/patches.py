@@ -15,7 +15,7 @@ from skscore._core.data.arrays import Floats
 from skscore._core.data.threads import Task, cores
 
 # The rows and the columns in which the corners of some patches lie.
-Area = tuple[slice, slice]
+Area = tuple[slice, ...]
 # An area, the weighted estimates of its patches as columns, and their weights.
 Estimate = tuple[Area, Floats, Floats]
 

@@ -91,7 +91,7 @@ def _match(patches: Floats, rows: _Cells, columns: _Cells) -> Indices:
     queries = -points[references]
     queries[..., 0] = 1
     distances = queries @ points.take(candidates, axis=0).mT
-    # Each reference is in its own group, whatever ties with it, so all pixels are covered.
+    # Despite any ties, each reference is in its own group, so all pixels are covered.
     down, across = np.divmod(references - candidates[:, :1], width)
     own = down * columns.candidates.shape[1] + across
     np.put_along_axis(distances, own[..., None], -np.inf, axis=2)
