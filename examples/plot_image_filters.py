@@ -17,6 +17,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.backend_bases import FigureCanvasBase
 from PIL import Image
 from skimage import data
 from sklearn.feature_extraction.image import extract_patches_2d
@@ -31,6 +32,9 @@ parser.add_argument("--output", help="save the figure here instead of showing it
 args = parser.parse_args()
 if args.output and not Path(args.output).parent.is_dir():
     parser.error(f"the folder of {args.output} does not exist")
+formats = FigureCanvasBase.get_supported_filetypes()
+if args.output and Path(args.output).suffix[1:].lower() not in formats:
+    parser.error(f"--output must end in one of: {', '.join(formats)}")
 
 # %%
 # Cut patches at random places. Each picture is scaled to unit contrast, so that
@@ -52,7 +56,7 @@ def read_grey(path):
     # A mark for "no data" lies further from all shades than they do from each other.
     for mark, shade in (shades[:2], shades[:-3:-1]):
         if abs(mark - shade) > shades[-2] - shades[1]:
-            parser.error(f"{path} seems to mark missing data with {mark:g}; crop it")
+            parser.error(f"{path} has missing data or hot pixels, of value {mark:g}")
     return grey
 
 

@@ -11,7 +11,7 @@ from sklearn.callback import CallbackSupportMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.data.arrays import Array, Floats, as_float
+from skscore._core.data.arrays import Array, Floats, as_float, float_type
 from skscore._core.data.threads import cores
 from skscore._core.experts.denoising import Posterior, denoiser
 from skscore._core.experts.product import Product, ProductKernels
@@ -71,10 +71,14 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         return transformer_tags(super().__sklearn_tags__())
 
-    def _kernels(self, X: Array) -> ProductKernels:
+    def _subspace(self) -> Subspace:
         mean = self._linear_map()[0]
-        subspace = Subspace(mean, self._std, self._reference, self._stray, self._dtype)
-        return ProductKernels(subspace, self._product(), self._log_constant)
+        return Subspace(mean, self._std, self._reference, self._stray, self._dtype)
+
+    def _kernels(self, X: Array, units: Floats) -> ProductKernels:
+        return ProductKernels(
+            self._subspace(), self._product(), self._log_constant, units
+        )
 
     def _log_partition(self, rng: np.random.Generator) -> tuple[float, float]:
         """Return the constant that `score_samples` lacks, and its standard error."""
@@ -225,6 +229,7 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
                 self._product(),
                 noise_std,
                 self._posterior,
+                float_type(X),
             )
             return map_rows(self, X, kernel, len(self._linear_map()[1]))
 

@@ -328,7 +328,8 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
             if progress.loss < bottomless:
                 raise ValueError(
                     "The objective runs to -inf: the density can collapse onto some "
-                    "of the data, such as tied values. Bound its width from below."
+                    "of the data, such as tied values, or the rows at which a given "
+                    "column is extreme. Bound its width from below."
                 )
             yield progress
 
@@ -358,10 +359,10 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
         self.standard_errors_ = formula.layout.unflatten(errors)
         self.params_covariance_ = covariance
 
-    def _kernels(self, X: Array) -> FormulaKernels:
+    def _kernels(self, X: Array, units: Floats) -> FormulaKernels:
         formula, theta = self._formula(self.params_)
         inputs.check_inside(self, X, formula, None)
-        return FormulaKernels(formula, theta, self._mean, self._std)
+        return FormulaKernels(formula, theta, self._mean, self._std, units)
 
 
 def _on_host(block: Array) -> Floats:

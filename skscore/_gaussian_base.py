@@ -19,7 +19,7 @@ from skscore._core.data.arrays import (
     to_numpy,
 )
 from skscore._core.experts.denoising import wiener
-from skscore._core.experts.product import Experts, Product
+from skscore._core.experts.product import Experts, GaussianKernels, Product
 from skscore._core.gaussian.inverse import Definite, make_definite
 from skscore._core.gaussian.refit import Refitter
 from skscore._core.gaussian.selection import (
@@ -210,6 +210,15 @@ class BaseGaussian(DensityModel):
 
     def _product(self) -> Product:
         return [Experts.gaussian(self._linear_map()[1])]
+
+    def _kernels(self, X: Array, units: Floats) -> GaussianKernels:
+        return GaussianKernels(
+            self._subspace(),
+            self._product(),
+            self._log_constant,
+            units,
+            self.precision_,
+        )
 
     def _covariance_root(self) -> Floats:
         return self._linear_map()[2]

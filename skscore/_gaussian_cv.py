@@ -22,7 +22,9 @@ from skscore._core.gaussian.folds import (
 from skscore._core.gaussian.selection import Correlation, largest_alpha
 from skscore._core.linear.moments import Moments, compute_moments
 from skscore._framework.fitting import (
+    begin_task,
     check_iteration_parameters,
+    end_task,
     fit_method,
     fit_task,
 )
@@ -265,9 +267,7 @@ class ScoreMatchingGaussianCV(BaseGaussian):
         scale = _FOLD_NOISE if self.refit and self.cv is None else 1.0
         with Parallel(self.n_jobs, require="sharedmem") as parallel:
             for alpha in alphas:
-                step = context.subcontext(task_name="penalty").call_on_fit_task_begin(
-                    estimator=self
-                )
+                begin_task(step := context.subcontext(task_name="penalty"), self)
                 scores.append(
                     parallel(
                         delayed(fold.advance)(scale * alpha, self.max_iter)
@@ -282,6 +282,6 @@ class ScoreMatchingGaussianCV(BaseGaussian):
                 hopeless = may_stop and is_past_peak(
                     means, degrees, moments.n_varying, dependent=dependent
                 )
-                if step.call_on_fit_task_end(estimator=self) or hopeless:
+                if end_task(step, self) or hopeless:
                     break
         return np.array(scores)

@@ -261,7 +261,7 @@ class BaseICA(DensityModel):
         self, name: str, given: ArrayLike, coordinates: Coordinates, count: int
     ) -> Floats:
         """Check filters that apply to X, and return them in `coordinates`."""
-        filters = check_array(given, input_name=name)
+        filters = check_array(to_numpy(given), input_name=name)
         if filters.shape != (count, self.n_features_in_):
             raise ValueError(
                 f"{name} must have shape (n_components, n_features) = "

@@ -6,17 +6,23 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.callback import CallbackContext, CallbackSupportMixin, with_callbacks
+from sklearn.callback import CallbackContext, CallbackSupportMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.data.arrays import Floats, float_type, to_numpy
+from skscore._core.data.arrays import Floats, float_type, to_numpy, unmasked
 from skscore._core.data.threads import cores
 from skscore._core.image.denoiser import Denoiser
 from skscore._core.image.filters import Spectrum, white_patches
 from skscore._core.image.noise import estimate_noise, known_noise, noise_level
 from skscore._core.image.patches import sample_patches
-from skscore._framework.fitting import Attributes, fit_task
+from skscore._framework.fitting import (
+    Attributes,
+    begin_task,
+    end_task,
+    fit_method,
+    fit_task,
+)
 from skscore._framework.saving import public
 from skscore._framework.validation import RandomState, check_number, make_generator
 from skscore._overcomplete import OvercompleteICA
@@ -28,7 +34,7 @@ _MAX_PATCH_VALUES = 2**12
 # The fit costs the cube of the directions, and the weaker ones gain little from it.
 _MAX_DIRECTIONS = 96
 # The filters need only point the right way, which they do long before J settles.
-_TOL = 0.05
+_TOL = 1.0
 
 
 @public
@@ -99,7 +105,7 @@ class ImageDenoiser(TransformerMixin, CallbackSupportMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    @with_callbacks
+    @fit_method
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate the noise, and learn filters.
 
@@ -175,9 +181,9 @@ class ImageDenoiser(TransformerMixin, CallbackSupportMixin, BaseEstimator):
         )
         step = context.subcontext(task_name="filters")
         with step.propagate_callback_context(ica):
-            step.call_on_fit_task_begin(estimator=self)
+            begin_task(step, self)
             ica.fit(patches.reshape(len(patches), -1) @ axes.T @ to_pixels)
-            step.call_on_fit_task_end(estimator=self)
+            end_task(step, self)
         # An expert's curvature at zero is in proportion to α scale².
         strengths = ica.scales_ * np.sqrt(ica.weights_)
         return ica, strengths[:, None] * ica.components_ @ to_pixels.T
@@ -263,10 +269,11 @@ class ImageDenoiser(TransformerMixin, CallbackSupportMixin, BaseEstimator):
         """Check the pictures, and return views of them with their channels last."""
         pictures = []
         for given in X if self._is_list(X) else [X]:
-            if np.ma.is_masked(given):
-                raise ValueError("X has masked pixels. Fill them, or crop them away.")
             array = check_array(
-                to_numpy(given), allow_nd=True, ensure_2d=False, input_name="X"
+                to_numpy(unmasked(given)),
+                allow_nd=True,
+                ensure_2d=False,
+                input_name="X",
             )
             if array.ndim != self._ndim:
                 raise ValueError(

@@ -277,8 +277,8 @@ def amari_distance(unmixing: ArrayLike, mixing: ArrayLike) -> float:
     >>> amari_distance([[0, 2], [-1, 0]], [[1, 0], [0, 1]])
     0.0
     """
-    left = check_array(unmixing, dtype=np.float64, input_name="unmixing")
-    right = check_array(mixing, dtype=np.float64, input_name="mixing")
+    left = check_array(to_numpy(unmixing), dtype=np.float64, input_name="unmixing")
+    right = check_array(to_numpy(mixing), dtype=np.float64, input_name="mixing")
     if left.shape != right.T.shape:
         raise ValueError(
             "unmixing must have shape (n_components, n_features) and mixing the "

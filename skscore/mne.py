@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skscore._core.data.arrays import Floats
 from skscore._core.linear.moments import compute_moments
+from skscore._framework.devices import on_host
 from skscore._framework.extras import require
 from skscore._framework.steps import steps_of
 from skscore._framework.validation import check_number, warn
@@ -25,7 +26,7 @@ def _ica_steps(estimator: BaseEstimator) -> list[Any]:
     steps = steps_of(estimator)
     if not isinstance(steps[-1], BaseICA):
         raise TypeError(f"Expected a skscore ICA as the last step; got {steps[-1]!r}.")
-    return steps
+    return [on_host(step) for step in steps]
 
 
 def _read(

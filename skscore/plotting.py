@@ -160,7 +160,7 @@ def plot_sources(
     >>> len(plot_sources(np.random.default_rng(0).normal(size=(100, 3))).lines)
     3
     """
-    values = check_array(sources, dtype=np.float64, input_name="sources")
+    values = check_array(to_numpy(sources), dtype=np.float64, input_name="sources")
     places = -np.arange(values.shape[1], dtype=np.float64)
     ax = _axes(ax)
     _label_rows(

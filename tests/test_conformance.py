@@ -11,6 +11,11 @@ from tests.cases import ALL, each
     [*ALL, ScoreMatchingGaussianCV(), ScoreMatchingDensity()]
 )
 def test_check_estimator(estimator, check):
+    # scikit-learn asks only whether PyTorch was built for CUDA, not if it has a device.
+    if "'cuda'" in str(getattr(check, "keywords", "")):
+        torch = pytest.importorskip("torch")
+        if not torch.cuda.is_available():
+            pytest.skip("no CUDA device")
     check(estimator)
 
 

@@ -285,3 +285,15 @@ def test_a_bad_domain_is_named(domain, message, X):
 def test_bad_bounds_are_refused(bounds):
     with pytest.raises(ValueError, match="low bound"):
         Box(*bounds)
+
+
+def test_a_constant_term_leaves_a_curved_formula_alone(rng):
+    def formula(x, p):
+        return (jnp.exp(p[:3]) - 1) @ jnp.log(x) + p[3:].sum() * x.sum()
+
+    X = rng.dirichlet([2, 3, 5], size=1000)
+    plain = ScoreMatchingDensity(formula, np.zeros(3), "simplex").fit(X)
+    with pytest.warns(UserWarning, match=r"does not determine params\[3\]"):
+        model = ScoreMatchingDensity(formula, np.zeros(4), "simplex").fit(X)
+    assert_allclose(model.params_[:3], plain.params_, atol=1e-3)
+    assert_allclose(model.score(X), plain.score(X), rtol=1e-4)

@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image, ImageDraw
 from skimage import data
 from skimage.restoration import denoise_nl_means
 from sklearn.base import clone
@@ -132,6 +133,28 @@ def test_a_wide_border_without_noise_does_no_harm(noisy, fitted, mark):
     assert_allclose(result[:20], mark, atol=0.5)
     inside = error(result[61:-61, 61:-61], GREY)
     assert inside < 1.2 * error(fitted.transform(noisy), GREY)
+
+
+@pytest.mark.parametrize(("n_channels", "share"), [(1, 0.03), (3, 0.02), (12, 0.005)])
+def test_hot_pixels_do_not_pass_for_noise(n_channels, share, rng):
+    clean = np.repeat(2000 + GREY[:64, :96, None] / 10, n_channels, axis=2)
+    hot = rng.random(clean.shape) < share
+    noisy = np.where(hot, 65535, rng.normal(clean, 3).round()).astype("uint16")
+    model = make(noisy, patch_size=4 if n_channels > 3 else 8)
+    result = model.fit_transform(noisy)
+    assert model.noise_std_ == pytest.approx(3, rel=0.15)
+    assert error(result[~hot], clean[~hot]) < 3
+
+
+def test_smooth_print_and_masks_are_left_alone(rng):
+    page = Image.new("L", (110, 96), 255)
+    for top in range(0, 96, 12):
+        ImageDraw.Draw(page).text((2, top), "The quick brown fox jumps", fill=0)
+    assert_array_equal(denoise(page), page)
+    rgba = np.dstack([rng.normal(COLOUR, 20), page])
+    result = denoise(rgba)
+    assert_array_equal(result[..., 3], page)
+    assert error(result[..., :3], COLOUR) < 9
 
 
 def test_a_few_stars_survive(rng):

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+import sklearn
+from numpy.testing import assert_allclose
 from skimage import data
-from sklearn.callback import FitCallback, ProgressBar
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -93,6 +95,30 @@ def test_a_callback_can_stop_the_fit(model, X):
     model.set_callbacks(recorder).fit(X)
     assert (model.n_iter_, model.converged_) == (2, False)
     assert recorder.scores[-1] == pytest.approx(model.score(X))
+
+
+routed = pytest.mark.skipif(
+    sklearn.__version__.startswith("1.9."), reason="callbacks are routed from 1.10 on"
+)
+
+
+@routed
+def test_callbacks_get_the_weights(X, rng):
+    weight, monitor = rng.exponential(size=len(X)), ScoringMonitor(scoring_train=None)
+    model = ScoreMatchingGaussian(0.1).set_callbacks(monitor).fit(X, X[:, 0], weight)
+    first = monitor.get_logs().train_scores[0]
+    assert_allclose(first["score"], model.score(X, sample_weight=weight))
+
+
+@routed
+def test_validation_rows_are_routed_to_a_monitor(X):
+    model = ScoreMatchingICA(random_state=0)
+    with sklearn.config_context(enable_metadata_routing=True):
+        monitor = ScoringMonitor(scoring_val=lambda fitted, X, y=None: fitted.score(X))
+        model.set_callbacks(monitor).fit(X[:1000], X_val=X[1000:], y_val=X[1000:, 0])
+    assert_allclose(monitor.get_logs().val_scores[0]["score"], model.score(X[1000:]))
+    with pytest.raises(TypeError, match="X_val"):
+        model.fit(X, X_val=X)
 
 
 def test_progress_bar_runs_through_a_pipeline(X, capsys):

@@ -4,7 +4,9 @@ Small matrices are worked on in NumPy. So each method runs on a NumPy view of th
 estimator, and only its kernels meet the device.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from copy import copy
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
@@ -33,8 +35,10 @@ def device_marker(X: Any) -> Array | None:
 
 def move_state(estimator: Any, marker: Array | None) -> None:
     """Move the fitted arrays beside `marker`, or back to NumPy for None."""
-    if marker is None and vars(estimator).pop("_device", None) is None:
-        return
+    if marker is None:
+        vars(estimator).pop("_device", None)
+        if not any(map(_on_device, vars(estimator).values())):
+            return
     parameters = estimator.get_params(deep=False)
     for name, value in list(vars(estimator).items()):
         if name in parameters:
@@ -49,6 +53,38 @@ def move_state(estimator: Any, marker: Array | None) -> None:
             setattr(estimator, name, to_device(value, marker))
     if marker is not None:
         estimator._device = marker
+
+
+def on_host(estimator: Any) -> Any:
+    """Return a copy of any estimator, with its fitted arrays in NumPy."""
+    host = copy(estimator)
+    move_state(host, None)
+    return host
+
+
+def converted(estimator: Any, converter: Callable[[Array], Array]) -> Any:
+    """Return a copy that lives where `converter` puts arrays."""
+    moved, marker = on_host(estimator), converter(np.empty(0))
+    move_state(moved, marker if _on_device(marker) else None)
+    return moved
+
+
+@contextmanager
+def full_precision(marker: Array) -> Iterator[None]:
+    """Keep PyTorch from multiplying float32 as TF32 or bfloat16.
+
+    Whitening would amplify their rounding, which is in the third digit.
+    """
+    with ExitStack() as stack:
+        if hasattr(marker, "requires_grad"):
+            torch = sys.modules["torch"]
+            stack.enter_context(torch.autocast(marker.device.type, enabled=False))
+            for backend in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
+                stack.callback(
+                    setattr, backend, "fp32_precision", backend.fp32_precision
+                )
+                backend.fp32_precision = "ieee"
+        yield
 
 
 def hosted(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -73,9 +109,8 @@ def hosted(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
                 f"Inputs passed to {type(estimator).__name__}.{method.__name__}() must "
                 "use the same namespace and the same device as those passed to fit()."
             )
-        host: Any = copy(estimator)
-        move_state(host, None)
-        result = method(host, *rest, **kwargs)
+        with full_precision(given):
+            result = method(on_host(estimator), *rest, **kwargs)
         drawn = method.__name__ == "sample" and fitted is not None
         return to_device(result, fitted) if drawn else result
 

@@ -2,45 +2,91 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial, wraps
+from inspect import signature
 from itertools import islice
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.callback import CallbackContext, with_callbacks
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
+from sklearn.utils.metadata_routing import MetadataRouter, process_routing
 
 from skscore._core.optimize.solvers import Point, Progress
-from skscore._framework.devices import Arguments, Result, device_marker, move_state
+from skscore._framework.devices import (
+    Arguments,
+    Result,
+    device_marker,
+    full_precision,
+    move_state,
+)
 from skscore._framework.validation import check_number, warn
 
 Attributes = dict[str, Any]
 
+# What the running fit hands to each hook of its callbacks.
+_metadata: ContextVar[dict[str, Any]] = ContextVar("metadata")
+
+
+def _callback_metadata(
+    estimator: Any, method: str, weight: Any, extra: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the metadata for each hook, and empty `extra` if it is routed there."""
+    given = {} if weight is None else {"sample_weight": weight}
+    routes = get_config()["enable_metadata_routing"]
+    # Callbacks take part in routing from scikit-learn 1.10 on.
+    if routes and isinstance(estimator.get_metadata_routing(), MetadataRouter):
+        routed = process_routing(estimator, method, **given, **extra).callback
+        extra.clear()
+        return {hook: routed[f"on_fit_task_{hook}"] for hook in ("begin", "end")}
+    return {"begin": given, "end": given}
+
 
 def fit_method(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Tear down callbacks, put the result on X's device, and undo a failed fit."""
-    managed = with_callbacks(method)
+    """Serve the callbacks, put the result on X's device, and undo a failed fit."""
+    managed, names = with_callbacks(method), list(signature(method).parameters)
+    caller = method.__name__.removesuffix("_transform")
 
     @wraps(method)
-    def fit(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        estimator, X = args[0], args[1] if len(args) > 1 else kwargs.get("X")
-        state = vars(estimator)
+    def fit(*args: Any, **kwargs: Any) -> Result:
+        given = dict(zip(names, args, strict=False)) | kwargs
+        estimator, state = args[0], vars(args[0])
+        extra = {name: kwargs.pop(name) for name in given if name not in names}
         before = dict(state)
+        weight = given.get("sample_weight")
+        token = _metadata.set(_callback_metadata(estimator, caller, weight, extra))
         try:
-            marker = device_marker(X)
+            marker = device_marker(given.get("X"))
             move_state(estimator, None)
-            result = managed(*args, **kwargs)
+            with full_precision(marker):
+                result = managed(*args, **kwargs, **extra)
             move_state(estimator, marker)
             return result
         except BaseException:
             state.clear()
             state.update(before)
             raise
+        finally:
+            _metadata.reset(token)
 
     return fit
+
+
+def begin_task(context: CallbackContext, estimator: Any, **data: Any) -> None:
+    """Tell the callbacks that a task of the running fit begins."""
+    metadata = _metadata.get()["begin"]
+    context.call_on_fit_task_begin(estimator=estimator, metadata=metadata, **data)
+
+
+def end_task(context: CallbackContext, estimator: Any, **data: Any) -> bool:
+    """Tell the callbacks that a task ends; return whether one asks to stop."""
+    metadata = _metadata.get()["end"]
+    return context.call_on_fit_task_end(estimator=estimator, metadata=metadata, **data)
 
 
 def store(estimator: Any, attributes: Attributes) -> None:
@@ -54,11 +100,9 @@ def fit_task(
 ) -> Iterator[CallbackContext]:
     """Tell the callbacks when a fit begins and ends."""
     context = estimator._init_callback_context(max_subtasks=max_subtasks)
-    context.call_on_fit_task_begin(estimator=estimator, X=X, y=y)
+    begin_task(context, estimator, X=X, y=y)
     yield context
-    context.call_on_fit_task_end(
-        estimator=estimator, X=X, y=y, reconstruction_attributes={}
-    )
+    end_task(context, estimator, X=X, y=y, reconstruction_attributes={})
 
 
 def transformer_tags(tags: Tags) -> Tags:
@@ -105,9 +149,10 @@ def run_solver(
             tail = f", gradient {norm:.2e}" if np.isfinite(norm) else ""
             print(f"[{name}] iteration {len(losses)}: loss {progress.loss:.6f}{tail}")
         step = context.subcontext(task_name="iteration")
-        step.call_on_fit_task_begin(estimator=estimator, X=X, y=y)
-        stop = step.call_on_fit_task_end(
-            estimator=estimator,
+        begin_task(step, estimator, X=X, y=y)
+        stop = end_task(
+            step,
+            estimator,
             X=X,
             y=y,
             reconstruction_attributes=partial(fitted, progress),

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 
 from skscore._core.linear.moments import Moments
 from skscore._core.linear.whitening import whiten_standardised
+from skscore._framework.devices import converted
 
 Class = TypeVar("Class", bound=type)
 # What format 1 did, in terms of parameters that it lacked.
@@ -77,4 +78,5 @@ def public(cls: Class, module: str = "skscore") -> Class:
     if issubclass(cls, BaseEstimator):
         cls.__getstate__ = _get_state  # type: ignore[assignment, method-assign]
         cls.__setstate__ = _set_state  # type: ignore[attr-defined]
+        cls.__sklearn_array_api_convert__ = converted  # type: ignore[attr-defined]
     return cls

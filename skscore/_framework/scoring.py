@@ -12,7 +12,6 @@ from skscore._core.data.arrays import (
     as_float,
     like,
     namespace,
-    squared_lengths,
 )
 from skscore._core.data.blocks import sum_blocks
 from skscore._framework.devices import hosted
@@ -25,7 +24,7 @@ from skscore._framework.validation import (
 
 
 class Kernels(Protocol):
-    """A fitted model's functions of a block of rows, which `_kernels(X)` returns."""
+    """A fitted model's functions of a block of rows, which `_kernels` returns."""
 
     @property
     def width(self) -> int:
@@ -37,52 +36,44 @@ class Kernels(Protocol):
     def gradient(self, block: Array) -> Array:
         """Return ψ."""
 
-    def losses(self, block: Array, units: Floats) -> Array:
+    def losses(self, block: Array) -> Array:
         """Return the terms of J, in the coordinates ``x / units``."""
 
-    def standardise(self, block: Array) -> Array:
-        """Return the standardised rows, in an orthonormal basis of their subspace."""
-
-
-def _checked(estimator: Any, X: ArrayLike) -> tuple[Array, Kernels]:
-    X = check_new_data(estimator, X)
-    return X, estimator._kernels(X)
+    def gains(self, block: Array) -> Array:
+        """Return the terms of J for a standard normal, less those."""
 
 
 def score_samples(estimator: Any, X: ArrayLike) -> Array:
     """Return the log-density of each row."""
-    X, kernels = _checked(estimator, X)
+    X = check_new_data(estimator, X)
+    kernels: Kernels = estimator._kernels(X, estimator._std)
     return map_rows(estimator, X, kernels.log_density, kernels.width)
 
 
 def grad_log_density(estimator: Any, X: ArrayLike) -> Array:
     """Return ψ at each row."""
-    X, kernels = _checked(estimator, X)
+    X = check_new_data(estimator, X)
+    kernels: Kernels = estimator._kernels(X, estimator._std)
     return map_rows(estimator, X, kernels.gradient, kernels.width)
 
 
 def score(estimator: Any, X: ArrayLike, sample_weight: ArrayLike | None) -> float:
     """Return J(standard normal) − J(model), on standardised features."""
-    X, kernels = _checked(estimator, X)
-    std = estimator._std
-
-    def gains(block: Array) -> Array:
-        normal = kernels.standardise(block)
-        baseline = 0.5 * squared_lengths(normal) - normal.shape[1]
-        return baseline - kernels.losses(block, std)
-
+    X = check_new_data(estimator, X, lazy=False)
+    kernels: Kernels = estimator._kernels(X, estimator._std)
     weight = check_weights(sample_weight, X.shape[0])
-    return _average(estimator, X, gains, kernels.width, weight)
+    return _average(estimator, X, kernels.gains, kernels.width, weight)
 
 
 @hosted
 def score_matching_loss(estimator: Any, X: ArrayLike) -> float:
     """Return J in the coordinates of `X`."""
-    X, kernels = _checked(estimator, X)
+    X = check_new_data(estimator, X, lazy=False)
+    kernels: Kernels = estimator._kernels(X, np.ones(X.shape[1]))
 
     def losses(block: Array) -> Array:
         # In the data's own units, J can pass the range of float32.
-        return kernels.losses(as_float(block, "float64"), np.ones(block.shape[1]))
+        return kernels.losses(as_float(block, "float64"))
 
     return _average(estimator, X, losses, kernels.width)
 

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from skscore._core.data.arrays import Floats
+from skscore._framework.devices import on_host
 
 
 def steps_of(estimator: BaseEstimator) -> list[Any]:
@@ -27,7 +28,8 @@ def transform_through(
         for step in reversed(steps) if inverse else steps:
             if inverse and not hasattr(step, "inverse_transform"):
                 raise ValueError(f"{step!r} has no inverse_transform.")
+            host = on_host(step)
             probes = np.asarray(
-                (step.inverse_transform if inverse else step.transform)(probes)
+                (host.inverse_transform if inverse else host.transform)(probes)
             )
     return probes

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils import (
     assert_all_finite,
@@ -25,10 +26,13 @@ from skscore._core.data.arrays import (
     Floats,
     as_float,
     is_dask,
+    is_remote,
     namespace,
     to_numpy,
+    unmasked,
 )
-from skscore._core.data.blocks import map_blocks, sum_blocks, whole_rows
+from skscore._core.data.blocks import map_blocks, sum_blocks
+from skscore._core.data.chunks import sized, whole_rows
 from skscore._core.linear.moments import Moments, compute_moments
 
 RandomState = int | np.random.RandomState | np.random.Generator | None
@@ -47,16 +51,30 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     warnings.warn(message, category, stacklevel=len(list(inside)) + 1)
 
 
+def _is_plain(X: Any, min_samples: int = 1) -> bool:
+    """Say whether `X` can skip scikit-learn's checks, which outlast a small job."""
+    return (
+        type(X) is np.ndarray
+        and X.ndim == 2
+        and X.dtype.kind == "f"
+        and len(X) >= min_samples
+    )
+
+
 def check_data(
-    estimator: BaseEstimator, X: Array, *, reset: bool, min_samples: int = 1
+    estimator: BaseEstimator,
+    X: Array,
+    *,
+    reset: bool,
+    min_samples: int = 1,
+    lazy: bool = False,
 ) -> Array:
     """Check the shape and type of `X` without copying or reading it.
 
-    The first pass over the blocks casts them and looks for NaN, at little cost.
+    The first pass over the blocks casts them and looks for NaN, at little cost. Unless
+    `lazy`, a Dask array's rows are counted if their number is unknown.
     """
-    plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f"
-    if plain and len(X) >= min_samples and not hasattr(estimator, "feature_names_in_"):
-        # On a few rows, scikit-learn's checks would take longer than the work.
+    if _is_plain(X, min_samples) and not hasattr(estimator, "feature_names_in_"):
         if reset and X.shape[1] > 0:
             estimator.n_features_in_ = X.shape[1]
         if X.shape[1] == getattr(estimator, "n_features_in_", None):
@@ -64,21 +82,28 @@ def check_data(
     validate = partial(
         validate_data, estimator, reset=reset, ensure_min_samples=min_samples
     )
+    if is_dask(X) and X.ndim == 2 and not lazy:
+        X = sized(X)
     return _checked(validate, estimator, X)
 
 
 def _checked(
     validate: Callable[..., Array], estimator: BaseEstimator, X: Array
 ) -> Array:
-    if is_dask(X):
-        X = whole_rows(X) if X.ndim == 2 else X
+    if is_remote(X):
+        X = whole_rows(X) if is_dask(X) and X.ndim == 2 else X
         # A stand-in gets scikit-learn's errors without computing anything.
         shape = np.nan_to_num(X.shape, nan=2).astype(int)
         validate(np.zeros((*np.minimum(shape[:1], 2), *shape[1:]), X.dtype))
         return X
-    X = validate(
-        X.detach() if hasattr(X, "requires_grad") else X, ensure_all_finite=False
-    )
+    if hasattr(X, "requires_grad"):  # PyTorch
+        X = X.detach()
+        if "bfloat16" in str(X.dtype) and not get_config()["array_api_dispatch"]:
+            raise ValueError(
+                "NumPy has no bfloat16. Set array_api_dispatch=True, so that the rank "
+                "allows for its rounding."
+            )
+    X = validate(unmasked(X), ensure_all_finite=False)
     if isinstance(X, np.ndarray) and X.dtype.kind not in "biuf":
         X = check_array(X, dtype=np.float64, estimator=estimator, input_name="X")
     return X
@@ -96,7 +121,7 @@ def finite(name: str, block: Array) -> Array:
 def check_finite(estimator: BaseEstimator, X: Array) -> None:
     """Raise if `X` holds NaN or infinity."""
     name = type(estimator).__name__
-    sum_blocks(lambda block: [finite(name, block).shape[0]], X)
+    sum_blocks(lambda block: [np.array(finite(name, block).shape[0])], X)
 
 
 def map_rows(
@@ -107,17 +132,17 @@ def map_rows(
     return map_blocks(lambda block: kernel(finite(name, block)), X, width)
 
 
-def check_new_data(estimator: BaseEstimator, X: ArrayLike) -> Array:
+def check_new_data(estimator: BaseEstimator, X: ArrayLike, lazy: bool = True) -> Array:
     """Check that `estimator` is fitted, and that `X` is like its training data."""
     check_is_fitted(estimator)
-    return check_data(estimator, X, reset=False)
+    return check_data(estimator, X, reset=False, lazy=lazy)
 
 
 def check_outputs(estimator: BaseEstimator, X: Array, width: int) -> Array:
     """Check the input of `inverse_transform`."""
-    X = _checked(
-        partial(check_array, estimator=estimator, input_name="X"), estimator, X
-    )
+    if not _is_plain(X):
+        validate = partial(check_array, estimator=estimator, input_name="X")
+        X = _checked(validate, estimator, X)
     if X.shape[1] != width:
         raise ValueError(
             f"X has {X.shape[1]} columns, but {type(estimator).__name__}.transform "

@@ -1,11 +1,16 @@
-"""Memory maps and Dask arrays."""
+"""Memory maps, files and Dask arrays."""
 
+import os
+import subprocess
+import sys
 import tracemalloc
 
 import dask.array as da
+import h5py
 import joblib
 import numpy as np
 import pytest
+import zarr
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from sklearn.base import clone
@@ -15,11 +20,12 @@ from sklearn.pipeline import make_pipeline
 from skscore import (
     DCRemover,
     OvercompleteICA,
+    ScoreMatchingDensity,
     ScoreMatchingGaussian,
     ScoreMatchingICA,
     Whitener,
 )
-from skscore._core.data import rows
+from skscore._core.data import chunks, rows
 from tests.cases import ALL, LINEAR, each
 from tests.test_pipelines import Recorder
 
@@ -34,6 +40,7 @@ def small_memory(monkeypatch):
     """Shrink the caches, so that a few megabytes count as too large to hold."""
     monkeypatch.setattr(rows, "_CACHE_BYTES", 2**19)
     monkeypatch.setattr(rows, "_POOL_SIZE", 2**15)
+    monkeypatch.setattr(chunks, "_LEAST_SLAB", 2**15)
 
 
 @pytest.fixture(scope="module")
@@ -85,6 +92,78 @@ def test_any_chunks_give_the_same_model(model, chunks, long, small_memory):
             result = getattr(model, name)(lazy)
             assert isinstance(result, da.Array)
             assert_allclose(result.compute(), getattr(model, name)(long), atol=1e-9)
+
+
+@each([*ALL, ScoreMatchingDensity()])
+@pytest.mark.parametrize("library", ["h5py", "zarr"])
+def test_a_file_is_read_by_slabs(
+    model, library, long, small_memory, tmp_path, monkeypatch
+):
+    with h5py.File(tmp_path / "X.h5", "w") as file:
+        if library == "h5py":
+            stored = file.create_dataset("X", data=long)
+        else:
+            stored = zarr.create_array(tmp_path / "X", data=long, chunks=(5000, 3))
+        read, sizes = type(stored).__getitem__, []
+
+        def counted(self, key):
+            sizes.append(len(values := read(self, key)))
+            return values
+
+        monkeypatch.setattr(type(stored), "__getitem__", counted)
+        monkeypatch.setattr(type(stored), "__array__", None)
+        plain = clone(model).fit(long)
+        model.fit(stored)
+        for name in ["transform", "score_samples", "score"]:
+            if hasattr(model, name):
+                assert_allclose(
+                    getattr(model, name)(stored), getattr(model, name)(long), atol=1e-9
+                )
+    assert max(sizes) <= 10_000
+    if isinstance(model, ScoreMatchingDensity):
+        assert_allclose(model.score(long), plain.score(long), atol=1e-9)
+    else:
+        assert_same_model(model, plain, long)
+
+
+@each([Whitener(), ScoreMatchingICA(random_state=0)])
+@pytest.mark.parametrize("hold", [lambda X: X, da.from_array], ids=["numpy", "dask"])
+def test_a_masked_array_must_hide_nothing(model, hold, X):
+    expected, masked = clone(model).fit(X), np.ma.masked_invalid(X)
+    assert_same_model(model.fit(hold(masked)), expected, X)
+    masked[7, 1] = np.ma.masked
+    for method in (model.fit, model.transform):
+        with pytest.raises(ValueError, match="masked"):
+            np.asarray(method(hold(masked)))
+
+
+@each([DCRemover(), ScoreMatchingICA(random_state=0), ScoreMatchingDensity()])
+def test_unknown_sizes_stay_lazy(model, X):
+    reads = []
+    lazy = da.from_array(X, chunks=(500, 5)).map_blocks(
+        lambda chunk: reads.append(1) or chunk, meta=X[:0]
+    )
+    kept = (X[:, 0] > 0) & (np.arange(len(X)) >= 500)
+    method = getattr(model.fit(X), "score_samples", None) or model.transform
+    result = method(lazy[da.from_array(kept, chunks=500)])
+    assert not reads
+    assert_allclose(result.compute(), method(X[kept]))
+    assert_allclose(method(lazy[:, da.ones(5, dtype=bool)]).compute(), method(X))
+
+
+def test_query_planning():
+    script = """
+import dask.array as da, numpy as np, skscore
+X = np.random.default_rng(0).laplace(size=(6000, 3))
+lazy = da.from_array(X, chunks=(2000, 2)) + 0
+model = skscore.ScoreMatchingICA(random_state=0).fit(lazy)
+result = model.transform(lazy)
+assert da.array_expr_enabled() and isinstance(result, da.Array)
+np.testing.assert_allclose(result.compute(), model.fit_transform(X), atol=1e-2)
+np.testing.assert_allclose(model.score(lazy), model.score(X))
+"""
+    settings = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+    subprocess.run([sys.executable, "-c", script], env=settings, check=True)
 
 
 def test_weights_unknown_sizes_and_bad_values(long, rng):

@@ -1,5 +1,6 @@
 """Fits follow the BLAS limit, and leave it as they found it."""
 
+import os
 import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from skscore import OvercompleteICA, ScoreMatchingICA
 from skscore._core.data.blocks import sum_blocks
+from skscore._core.data.threads import cores
 from skscore.densities import LogCosh
 from tests.cases import COMPLETE, LINEAR, each
 
@@ -74,6 +76,17 @@ def test_ctrl_c_stops_the_pass_and_keeps_the_old_model(long):
     assert Interrupting.calls < 24
     assert model.components_ is filters
     assert limits() == before
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_process_forked_during_a_fit_gets_its_threads_back():
+    with threadpool_limits(2):
+        before = limits()
+        with cores.borrow():
+            if not (child := os.fork()):
+                os._exit(int(limits() != before))
+            assert os.waitpid(child, 0)[1] == 0
 
 
 def test_parallel_grid_search(X):

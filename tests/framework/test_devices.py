@@ -1,13 +1,26 @@
 """Arrays of other libraries, under array API dispatch."""
 
+import matplotlib.pyplot as plt
+import mne
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.utils._array_api import move_estimator_to
 
-from skscore import OvercompleteICA, ScoreMatchingGaussian, ScoreMatchingICA
-from skscore._core.data.arrays import to_numpy
+from skscore import (
+    OvercompleteICA,
+    ScoreMatchingGaussian,
+    ScoreMatchingICA,
+    Whitener,
+    plotting,
+)
+from skscore._core.data import blocks
+from skscore._core.data.arrays import namespace, to_numpy
+from skscore.metrics import amari_distance
+from skscore.mne import to_mne_ica
 from tests.cases import ALL, COMPLETE, each
 
 MORE = [
@@ -69,3 +82,75 @@ def test_heavy_tails_and_bad_values(model, put, rng):
     X[5, 1] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         model.fit(put(X))
+
+
+@each(ALL)
+def test_a_fitted_model_moves_there_and_back(model, put, X):
+    expected, moved = model.fit(X).transform(X), put(X)
+    there = move_estimator_to(model, namespace(moved), moved.device)
+    assert_allclose(to_numpy(there.transform(moved)), expected, atol=1e-9)
+    assert_allclose(move_estimator_to(there, np, "cpu").transform(X), expected)
+    assert_allclose(model.transform(X), expected)
+
+
+def test_starts_plots_and_the_export_take_device_arrays(put, X, mixing):
+    ica = ScoreMatchingICA(w_init=put(np.eye(5)))
+    model = make_pipeline(Whitener(), ica).fit(put(X))
+    sources = model.transform(put(X))
+    assert amari_distance(ica.components_ @ model[0].components_, put(mixing)) < 0.05
+    assert len(plotting.plot_filters(model, (1, 5)).images) == 1
+    assert len(plotting.plot_sources(sources).lines) == 5
+    assert len(plotting.plot_densities(model, put(X)).lines) == 5
+    plt.close("all")
+    info = mne.create_info(5, 100, "eeg")
+    found = to_mne_ica(model, info).get_sources(mne.io.RawArray(X.T, info))
+    assert_allclose(found.get_data().T, to_numpy(sources), atol=1e-6)
+
+
+def test_more_blocks_take_no_more_transfers(put, rng, monkeypatch):
+    X = put(rng.laplace(size=(20_000, 5)))
+    model = OvercompleteICA(tol=0.1, random_state=0).fit(X)
+    xp, calls = namespace(X), []
+    for module, name in [(xp, "asarray"), (blocks, "to_numpy")]:
+        real = getattr(module, name)
+        monkeypatch.setattr(
+            module, name, lambda *a, real=real, **k: calls.append(1) or real(*a, **k)
+        )
+
+    def count(size):
+        for name in ("_BLOCK_SIZE", "_GPU_BLOCK_SIZE"):
+            monkeypatch.setattr(blocks, name, size)
+        calls.clear()
+        model.score(X), model.transform(X), model.score_samples(X)
+        return len(calls)
+
+    assert count(10_000) == count(10**6)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_half_precision_keeps_its_rank(X, dtype):
+    torch = pytest.importorskip("torch")
+    X = torch.asarray(X).to(getattr(torch, dtype))
+    with config_context(array_api_dispatch=True):
+        assert Whitener().fit(X).n_components_ == 5
+        model = ScoreMatchingICA(random_state=0).fit(X - X.mean(1, keepdim=True))
+    assert model.n_components_ == 4
+    with pytest.raises(ValueError, match="array_api_dispatch"):
+        model.fit(X.bfloat16())
+
+
+def test_reduced_matmul_precision_is_not_used(rng):
+    torch = pytest.importorskip("torch")
+    X = torch.asarray(rng.normal(size=(3000, 64)) @ rng.normal(size=(64, 64))).float()
+    with config_context(array_api_dispatch=True):
+        expected = Whitener().fit_transform(X)
+        torch.set_float32_matmul_precision("medium")
+        try:
+            with torch.autocast("cpu"):
+                model = Whitener()
+                results = model.fit_transform(X), model.transform(X)
+            assert torch.get_float32_matmul_precision() == "medium"
+        finally:
+            torch.set_float32_matmul_precision("highest")
+    for result in results:
+        assert_allclose(to_numpy(result), to_numpy(expected), atol=1e-3)

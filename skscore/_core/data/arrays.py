@@ -1,6 +1,10 @@
 """The few array operations that every kernel needs."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeAlias
+from weakref import ref
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,15 +14,38 @@ Array: TypeAlias = Any
 # A small NumPy array: parameters, moments, gradients.
 Floats: TypeAlias = NDArray[Any]
 
+# During a pass on a device: the copies there of NumPy arrays that are still alive.
+_uploads: ContextVar[dict[Any, Any] | None] = ContextVar("uploads", default=None)
+
 
 def is_dask(array: Any) -> bool:
     """Say whether `array` is a Dask array, without importing Dask."""
     return type(array).__module__.startswith("dask.array")
 
 
+def is_stored(array: Any) -> bool:
+    """Say whether `array` is in a file of h5py or Zarr, and is read when sliced."""
+    library = type(array).__module__.partition(".")[0]
+    return library in ("h5py", "zarr") and hasattr(array, "chunks")
+
+
+def is_remote(array: Any) -> bool:
+    """Say whether it is costly to fetch scattered rows of `array`."""
+    return is_dask(array) or is_stored(array)
+
+
+def unmasked(array: Array) -> Array:
+    """Return a masked array as a plain one, if it hides nothing."""
+    if not isinstance(array, np.ma.MaskedArray):
+        return array
+    if np.ma.is_masked(array):
+        raise ValueError("Input X has masked values. Fill them, or leave them out.")
+    return array.data
+
+
 def namespace(array: Array) -> Any:
     """Return the module whose functions work on `array`, or on its chunks."""
-    if isinstance(array, np.ndarray | np.generic) or is_dask(array):
+    if isinstance(array, np.ndarray | np.generic) or is_remote(array):
         return np
     from array_api_compat import array_namespace
 
@@ -29,9 +56,31 @@ def like(values: Array, block: Array) -> Array:
     """Return `values` with the type and on the device of `block`."""
     if isinstance(block, np.ndarray):
         return np.asarray(values, dtype=block.dtype)
-    if isinstance(values, np.ndarray):
-        values = np.array(values, dtype=float_type(block), order="C")
-    return namespace(block).asarray(values, dtype=block.dtype, device=block.device)
+    xp, kept = namespace(block), _uploads.get()
+    if not isinstance(values, np.ndarray):
+        return xp.asarray(values, dtype=block.dtype, device=block.device)
+    # Views such as a transpose are made anew for each block, so go by their memory.
+    key = values.ctypes.data, values.shape, values.strides, block.dtype
+    if kept and key in kept:
+        return kept[key][0]
+    own = np.array(values, dtype=float_type(block), order="C")
+    moved = xp.asarray(own, dtype=block.dtype, device=block.device)
+    if kept is not None:
+        owner = values.base if isinstance(values.base, np.ndarray) else values
+        kept[key] = moved, ref(owner, lambda _: kept.pop(key))
+    return moved
+
+
+@contextmanager
+def uploading_once() -> Iterator[None]:
+    """Let `like` reuse its copies on a device, while no parameter changes."""
+    kept: dict[Any, Any] = {}
+    token = _uploads.set(kept)
+    try:
+        yield
+    finally:
+        _uploads.reset(token)
+        kept.clear()
 
 
 def to_device(values: Array, marker: Array) -> Array:
@@ -41,10 +90,13 @@ def to_device(values: Array, marker: Array) -> Array:
 
 def to_numpy(array: Array) -> NDArray[Any]:
     """Return a small array as a NumPy one."""
+    if is_dask(array):
+        array = array.compute()
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
         return np.asarray(array)
     if hasattr(array, "cpu"):  # PyTorch
-        return array.detach().cpu().numpy()
+        array = array.detach().cpu()
+        return (array.float() if "bfloat16" in str(array.dtype) else array).numpy()
     if hasattr(array, "get"):  # CuPy
         return array.get()
     xp = namespace(array)
@@ -61,14 +113,6 @@ def as_float(block: Array, dtype: str | None = None) -> Array:
     """Cast to `dtype`, which by default is `float_type`."""
     xp = namespace(block)
     return xp.astype(block, getattr(xp, dtype or float_type(block)), copy=False)
-
-
-def centre(block: Array, mean: Floats) -> Array:
-    """Subtract a float64 mean, keeping the digits that float32 cannot hold."""
-    centred = block - like(mean, block)
-    if float_type(block) == "float32":
-        centred -= like(mean - mean.astype(np.float32), block)
-    return centred
 
 
 def project(block: Array, filters: Array) -> Array:

@@ -1,18 +1,28 @@
 """Run a kernel over blocks of rows: the only place that knows where rows live.
 
 They may be in memory or in a memory map, on a device, or in the chunks of a Dask
-array, where each chunk is cut into blocks in turn.
+array or a file, where each chunk is cut into blocks in turn.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
 
-from skscore._core.data.arrays import Array, Floats, is_dask, namespace, to_numpy
+from skscore._core.data.arrays import (
+    Array,
+    Floats,
+    as_float,
+    is_dask,
+    is_remote,
+    is_stored,
+    namespace,
+    to_numpy,
+    uploading_once,
+)
+from skscore._core.data.chunks import lazy_chunks, slabs
 from skscore._core.data.threads import cores
 
 Kernel = Callable[..., Sequence[Array]]
@@ -47,20 +57,23 @@ def _uses_pool(X: Array, slices: list[slice]) -> bool:
 
 
 def _add(parts: Iterable[Sequence[Array]]) -> list[Floats]:
-    totals: list[Floats] = []
+    """Add up terms in float64 where they are, and fetch only the totals."""
+    totals: list[Array] = []
     for part in parts:
         if not totals:
-            totals = [to_numpy(term).astype(np.float64) for term in part]
+            # A kernel may return a view of its block, so the totals start as copies.
+            totals = [as_float(term, "float64") + 0 for term in part]
             continue
         for index, term in enumerate(part):
-            totals[index] += to_numpy(term)
-    return totals
+            totals[index] += term
+    return [to_numpy(total) for total in totals]
 
 
 def _sum_slices(
     kernel: Kernel, arrays: Sequence[Array], slices: Iterable[slice]
 ) -> list[Floats]:
-    return _add(kernel(*(array[rows, ...] for array in arrays)) for rows in slices)
+    with uploading_once():
+        return _add(kernel(*(array[rows, ...] for array in arrays)) for rows in slices)
 
 
 def _sum_chunk(
@@ -70,24 +83,11 @@ def _sum_chunk(
 
 
 def _map_chunk(kernel: Callable[[Array], Array], width: int, chunk: Array) -> Array:
-    parts = [kernel(chunk[rows, ...]) for rows in _slices(chunk, width)]
-    return parts[0] if len(parts) == 1 else namespace(chunk).concat(parts)
-
-
-def _chunks(X: Array) -> Iterator[tuple[Array, slice]]:
-    """Yield each chunk of a Dask array, still lazy, and the rows that it holds."""
-    edges = pairwise(np.cumsum([0, *X.chunks[0]]).tolist())
-    for chunk, (first, last) in zip(X.to_delayed().ravel(), edges, strict=True):
-        yield chunk, slice(first, last)
-
-
-def whole_rows(X: Array) -> Array:
-    """Return a Dask array whose chunks have known sizes, whole rows, and some rows."""
-    if np.isnan(X.shape).any():
-        X = X.copy().compute_chunk_sizes()
-    if X.shape[0] and not all(X.chunks[0]):
-        X = X.blocks[np.flatnonzero(X.chunks[0]).tolist()]
-    return X.rechunk({1: -1})
+    if not chunk.shape[0]:
+        return kernel(np.zeros((1, chunk.shape[1]), chunk.dtype))[:0]
+    with uploading_once():
+        parts = [kernel(chunk[rows, ...]) for rows in _slices(chunk, width)]
+    return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts)
 
 
 def sum_blocks(
@@ -102,11 +102,18 @@ def sum_blocks(
 
         # As one node of the graph, the kernel and its matrices travel only once.
         task = delayed(partial(_sum_chunk, kernel, width), pure=False)
-        parts = [task(chunk, *(a[rows] for a in others)) for chunk, rows in _chunks(X)]
+        parts = [
+            task(chunk, *(a[rows] for a in others)) for chunk, rows in lazy_chunks(X)
+        ]
         while len(parts) > 1:
             parts = [delayed(_add)(parts[i : i + 8]) for i in range(0, len(parts), 8)]
         with cores.borrow():
             return parts[0].compute()
+    if is_stored(X):
+        return _add(
+            sum_blocks(kernel, X[rows], *(a[rows] for a in others), width=width)
+            for rows in slabs(X)
+        )
     slices, work = _slices(X, width), partial(_sum_slices, kernel, (X, *others))
     return _add(cores.share(work, slices)) if _uses_pool(X, slices) else work(slices)
 
@@ -114,40 +121,52 @@ def sum_blocks(
 def map_blocks(kernel: Callable[[Array], Array], X: Array, width: int = 0) -> Array:
     """Stack what `kernel` returns for each block of `X`; lazily for a Dask array."""
     if is_dask(X):
-        first = kernel(np.zeros((1, X.shape[1]), X.dtype))
+        none = _map_chunk(kernel, width, np.zeros((0, X.shape[1]), X.dtype))
         return X.map_blocks(
             partial(_map_chunk, kernel, width),
-            chunks=(X.chunks[0], *first.shape[1:]),
-            drop_axis=[1] * (first.ndim == 1),
-            meta=first[:0],
+            chunks=(X.chunks[0], *none.shape[1:]),
+            drop_axis=[1] * (none.ndim == 1),
+            meta=none,
             name=f"skscore-{uuid4().hex}",
         )
-    slices = _slices(X, width)
-    if not _uses_pool(X, slices):
+    slices = slabs(X) if is_stored(X) else _slices(X, width)
+    if not (is_stored(X) or _uses_pool(X, slices)):
         return _map_chunk(kernel, width, X)
     first = kernel(X[:1])
     out = np.empty((X.shape[0], *first.shape[1:]), dtype=first.dtype)
 
     def work(slices: Iterator[slice]) -> None:
         for rows in slices:
-            out[rows] = kernel(X[rows])
+            out[rows] = _map_chunk(kernel, width, X[rows])
 
     cores.share(work, slices)
     return out
 
 
-def take_rows(X: Array, indices: NDArray[np.intp]) -> Array:
-    """Return the rows at `indices`; those of a Dask array are fetched."""
-    if is_dask(X):
-        from dask import compute, delayed
+def _fetch_rows(X: Array, ranked: NDArray[np.intp]) -> Floats:
+    """Return rows in rising order, reading each chunk that holds any just once."""
 
+    def within(rows: slice) -> NDArray[np.intp]:
+        return ranked[slice(*np.searchsorted(ranked, [rows.start, rows.stop]))]
+
+    if is_stored(X):
+        groups = filter(len, map(within, slabs(X)))
+        return np.concatenate([X[own[0] : own[-1] + 1][own - own[0]] for own in groups])
+    from dask import compute, delayed
+
+    parts = [
+        delayed(take_rows)(chunk, own - rows.start)
+        for chunk, rows in lazy_chunks(X)
+        if len(own := within(rows))
+    ]
+    return np.concatenate(compute(*parts))
+
+
+def take_rows(X: Array, indices: NDArray[np.intp]) -> Array:
+    """Return the rows at `indices`; those of a Dask array or a file are fetched."""
+    if is_remote(X):
         order = np.argsort(indices, kind="stable")
-        ranked, parts = indices[order], []
-        for chunk, rows in _chunks(X):
-            own = ranked[slice(*np.searchsorted(ranked, [rows.start, rows.stop]))]
-            if len(own):
-                parts.append(delayed(take_rows)(chunk, own - rows.start))
-        return np.concatenate(compute(*parts))[np.argsort(order)]
+        return _fetch_rows(X, indices[order])[np.argsort(order)]
     if not isinstance(X, np.ndarray):
         xp = namespace(X)
         return xp.take(X, xp.asarray(indices, device=X.device), axis=0)

@@ -12,6 +12,7 @@ from skscore._core.data.arrays import (
     Array,
     Floats,
     is_dask,
+    is_remote,
     like,
     squared_lengths,
     to_numpy,
@@ -111,7 +112,7 @@ class Rows:
 
         They need no weights, since they are drawn in proportion to them.
         """
-        if size >= len(self) and self.weights is None and not is_dask(self.data):
+        if size >= len(self) and self.weights is None and not is_remote(self.data):
             return self._prepared()
         return self._draw(min(size, len(self)), np.random.default_rng(0))
 
@@ -133,7 +134,7 @@ class Rows:
 
     def near(self) -> Self:
         """Return rows that are cheap to draw from: of remote ones, a subsample."""
-        return self.subsample(self.pool_rows) if is_dask(self.data) else self
+        return self.subsample(self.pool_rows) if is_remote(self.data) else self
 
     def batches(self, size: int, rng: np.random.Generator) -> Iterator[Self]:
         """Yield random batches without end; a round of them repeats no row."""

@@ -35,10 +35,17 @@ class _Cores:
     """The process's one pool of threads, which overlapping fits share."""
 
     def __init__(self) -> None:
+        self._limits: list[int] = []  # what each BLAS had before it was lent
+        self._lent = 0
         self.reset()
 
     def reset(self) -> None:
         """Start afresh, as a forked process must: it inherits no threads."""
+        if self._lent:  # the thread that would give the cores back is not here
+            for library, limit in zip(
+                _blas().lib_controllers, self._limits, strict=True
+            ):
+                library.set_num_threads(limit)
         self._lock = threading.Lock()
         self._lent = 0
         # Threads start when first needed, and are kept.
@@ -54,10 +61,10 @@ class _Cores:
         with ExitStack() as stack:
             with self._lock:
                 if not self._lent:
-                    limits = [lib.num_threads for lib in _blas().lib_controllers]
+                    self._limits = [lib.num_threads for lib in _blas().lib_controllers]
                     stack.callback(setattr, self, "_lent", 0)
+                    self._lent = min(self._limits, default=1)
                     stack.enter_context(_blas().limit(limits=1))
-                    self._lent = min(limits, default=1)
                 count = self._lent
             yield count
 

@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from skscore._core.data.arrays import Array, Floats, centre, like, to_numpy
+from skscore._core.data.arrays import Array, Floats, like, to_numpy
 from skscore._core.experts.product import Experts, Product
+from skscore._core.linear.whitening import affine_map
 
 Posterior = Callable[[Product, Floats], Callable[[Floats], Floats]]
 
@@ -116,6 +117,7 @@ def denoiser(
     product: Product,
     noise_std: float,
     posterior: Posterior,
+    dtype: str,
 ) -> Callable[[Array], Array]:
     """Return the kernel that denoises rows, whose covariance is mixing @ mixing.T."""
     axes, deviations, _ = np.linalg.svd(mixing, full_matrices=False)
@@ -124,11 +126,14 @@ def denoiser(
     white = [replace(part, directions=part.directions @ decoder) for part in product]
     # Beyond these limits the answer no longer changes, but float32 would overflow.
     trust = np.clip(deviations / max(noise_std, 1e-6 * deviations[-1]), 1e-3, 1e6) ** 2
-    solve = posterior(white, trust)
+    solve, encode = (
+        posterior(white, trust),
+        affine_map(mean, (axes / deviations).T, dtype),
+    )
 
     def kernel(block: Array) -> Array:
-        noisy = to_numpy(centre(block, mean) @ like(axes / deviations, block))
+        noisy = to_numpy(encode(block))
         change = solve(noisy) - noisy
-        return block + like(change @ like(decoder, change).T, block)
+        return block + like(like(change, noisy) @ like(decoder, noisy).T, block)
 
     return kernel

@@ -40,6 +40,8 @@ class Density(ABC):
 
     # Whether exp(G) is a mixture of zero-mean Gaussians, which is cheaper to denoise.
     _mixes_gaussians = False
+    # How many arrays like its argument `evaluate` holds at once, all meant for the cache.
+    _n_arrays = 1
 
     @abstractmethod
     def log_density(self, s: Array) -> Array:
@@ -175,6 +177,7 @@ class Adaptive(_Fused):
     True
     """
 
+    _n_arrays = 4
     location_: Floats
     coefficients_: Floats
 

@@ -10,14 +10,14 @@ These are equations (10) and (12) of Hyvärinen (2005).
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 
 import numpy as np
 
 from skscore._core.data.arrays import (
     Array,
     Floats,
-    centre,
     like,
     namespace,
     project,
@@ -88,47 +88,82 @@ def log_density(block: Array, product: Product) -> Array:
 
 def score_function(block: Array, product: Product) -> Array:
     """Return ψ for each row."""
-    return sum(
+    pulls = (
         part.density.evaluate(project(block, part.filters), 1)[0]
         @ like(part.pulls, block)
         for part in product
     )
+    return reduce(add, pulls)
 
 
 @dataclass(frozen=True)
 class ProductKernels:
-    """A fitted product's functions of rows that are not yet centred."""
+    """A fitted product's functions of rows that are not yet centred.
+
+    J is measured in the coordinates ``x / units``.
+    """
 
     subspace: Subspace
     product: Product
     log_constant: float
+    units: Floats
 
     @property
     def width(self) -> int:
-        return len(self.product[0].weights)
+        return len(self.product[0].weights) * self.product[0].density._n_arrays
 
     def log_density(self, block: Array) -> Array:
-        values = log_density(centre(block, self.subspace.mean), self.product)
-        values += self.log_constant
+        values = self._log_density(self.subspace.centre(block)) + self.log_constant
         return values if self.subspace.is_whole else values + self.subspace.fall(block)
 
     def gradient(self, block: Array) -> Array:
-        psi = score_function(centre(block, self.subspace.mean), self.product)
+        psi = score_function(self.subspace.centre(block), self.product)
         if self.subspace.is_whole:
             return psi
         return psi + self.subspace.fall(block, gradient=True)
 
-    def losses(self, block: Array, units: Floats) -> Array:
-        """Return each row's term of J, in the coordinates ``x / units``."""
-        block, laplacian, psi = centre(block, self.subspace.mean), 0, 0
-        for part in self.product:
-            g, g1 = part.density.evaluate(project(block, part.filters), 1, 2)
-            pulls = part.pulls * units
-            laplacian += g1 @ like(np.vecdot(pulls, part.filters * units), block)
-            psi += g @ like(pulls, block)
-        return laplacian + 0.5 * squared_lengths(psi)
+    def losses(self, block: Array) -> Array:
+        return self._losses(self.subspace.centre(block))
 
-    def standardise(self, block: Array) -> Array:
-        return (
-            centre(block, self.subspace.mean) @ like(self.subspace.reference, block).T
-        )
+    def gains(self, block: Array) -> Array:
+        centred = self.subspace.centre(block)
+        return self.subspace.normal_losses(centred) - self._losses(centred)
+
+    def _log_density(self, centred: Array) -> Array:
+        return log_density(centred, self.product)
+
+    @cached_property
+    def _scaled(self) -> list[tuple[Experts, Floats, Floats]]:
+        """Each part with its pulls and its α‖w‖², in `units`."""
+        filters = [part.filters * self.units for part in self.product]
+        return [
+            (part, part.weights[:, None] * own, part.weights * squared_lengths(own))
+            for part, own in zip(self.product, filters, strict=True)
+        ]
+
+    def _losses(self, centred: Array) -> Array:
+        laplacians, psis = [], []
+        for part, pulls, bends in self._scaled:
+            g, g1 = part.density.evaluate(project(centred, part.filters), 1, 2)
+            laplacians.append(g1 @ like(bends, centred))
+            psis.append(g @ like(pulls, centred))
+        return reduce(add, laplacians) + 0.5 * squared_lengths(reduce(add, psis))
+
+
+@dataclass(frozen=True)
+class GaussianKernels(ProductKernels):
+    """The same for one Gaussian, whose ψ is a single product with its `precision`."""
+
+    precision: Floats
+
+    def _log_density(self, centred: Array) -> Array:
+        white = centred @ like(self.product[0].directions.T, centred)
+        return -0.5 * squared_lengths(white)
+
+    @cached_property
+    def _slopes(self) -> Floats:
+        return self.precision * self.units
+
+    def _losses(self, centred: Array) -> Array:
+        laplacian = float(self._slopes.diagonal() @ self.units)
+        return 0.5 * squared_lengths(centred @ like(self._slopes, centred)) - laplacian

@@ -36,7 +36,8 @@ def draw_sources(
     nodes, masses = _masses(density, weights, step=0.002)
     masses = softmax(masses, axis=0)
     below = np.cumsum(masses, axis=0) - masses / 2
-    levels = rng.random((len(weights), n_samples))
+    # Sorting and shuffling cost less than a search for each level.
+    levels = np.sort(rng.random((len(weights), n_samples)))
     for row, cdf, own in zip(levels, below.T, nodes.T, strict=True):
         row[:] = np.interp(row, cdf, own)
-    return levels.T
+    return rng.permuted(levels, axis=1, out=levels).T

@@ -26,8 +26,7 @@ def white_patches(patches: Floats, noise: Floats) -> tuple[Floats, Floats]:
 
     Return it, and in its coordinates the patches that are fit to learn from.
     """
-    usable = least_clipped(patches)
-    white = whitened((usable if len(usable) else patches).mT, noise)
+    white = whitened(least_clipped(patches).mT, noise)
     white -= white.mean(axis=1, keepdims=True)
     pixels = white.reshape(-1, noise.shape[1])
     axes = np.linalg.eigh(pixels.T @ pixels)[1]

@@ -1,6 +1,7 @@
 """The noise in a picture: its level, and how it is shared between channels."""
 
 from collections.abc import Sequence
+from math import isqrt
 
 import numpy as np
 
@@ -14,6 +15,11 @@ _N_PATCHES = 2**14
 _CALM_SHARE = 0.25
 # Pictures hold least in the finest cosines, and white noise as much there as anywhere.
 _FINE_SHARE = 0.2
+# In a drawing or a mask, fewer than this share of the varied patches pass for noise.
+_DRAWN_SHARE = 0.25
+# A hot pixel lies so many times the range of the middle three quarters from a patch's
+# median: seven deviations of Gaussian noise.
+_SPIKE = 3
 # Noise below this share of the values is their rounding to float64.
 _NEGLIGIBLE = 1e-12
 # Channels repeat each other if their correlation has an eigenvalue this small, which
@@ -24,16 +30,36 @@ _REPEATED = 1e-8
 _RANGE = 2.0**30
 
 
-def least_clipped(patches: Floats) -> Floats:
-    """Drop patches that hold no noise, and keep the less saturated half of the rest.
+def _holds_noise(patches: Floats) -> Floats:
+    """Say which channels of which patches do: noise leaves no flat line of pixels."""
+    side = isqrt(patches.shape[2])
+    squares = patches.reshape(*patches.shape[:2], side, side)
+    flat_rows = (squares == squares[..., :1]).all(axis=3).any(axis=2)
+    flat_columns = (squares == squares[:, :, :1]).all(axis=2).any(axis=2)
+    return ~(flat_rows | flat_columns)
 
-    Noise leaves no ties, while borders, masks and saturation tie at a patch's extremes.
+
+def least_clipped(patches: Floats) -> Floats:
+    """Keep the half of the patches with the fewest ties at their extremes.
+
+    Borders, masks and saturation tie there. Flat patches do not count.
     """
     lowest, highest = patches.min(2, keepdims=True), patches.max(2, keepdims=True)
-    ties = np.count_nonzero((patches == lowest) | (patches == highest), axis=2) - 2
-    noisy = 2 * ties.min(axis=1) < patches.shape[2] - 2
-    total = ties.sum(axis=1)
-    return patches[noisy & (total <= np.median(total[noisy]) if noisy.any() else False)]
+    ties = np.count_nonzero((patches == lowest) | (patches == highest), axis=(1, 2))
+    varied = (highest > lowest).any(axis=(1, 2))
+    return patches[ties <= np.median(ties[varied]) if varied.any() else slice(None)]
+
+
+def _without_spikes(patches: Floats) -> Floats:
+    """Subtract each patch's median, and put zero for its hot pixels."""
+    size = patches.shape[2]
+    ranked = np.sort(patches)[:, :, [size // 8, size // 2, -1 - size // 8], None]
+    low, middle, high = ranked.transpose(2, 0, 1, 3)
+    centred = patches - middle
+    # Whole numbers under faint noise can tie so much that a spike has no measure.
+    return np.where(
+        (np.abs(centred) > _SPIKE * (high - low)) & (high > low), 0, centred
+    )
 
 
 def _root(rows: Floats) -> Floats:
@@ -49,12 +75,12 @@ def _fine_detail(pictures: Sequence[Floats]) -> Floats:
     """Return the finest cosine coefficients of calm patches, one column a channel."""
     size = min(_SIZE, *(side for each in pictures for side in each.shape[:2]))
     patches = sample_patches(pictures, size, _N_PATCHES, np.random.default_rng(0))
-    patches = least_clipped(patches)
-    if not len(patches):
-        return patches[:, :, 0]
+    n_varied = np.count_nonzero(np.ptp(patches, axis=2), axis=0)
+    noisy = _holds_noise(patches).sum(axis=0) > _DRAWN_SHARE * n_varied
+    patches = least_clipped(patches * noisy[:, None])
     frequencies = np.hypot(*np.indices((size, size))).ravel()
     basis = cosines(size)[np.argsort(-frequencies, kind="stable")[:-1]]
-    coefficients = (patches - patches[:, :, :1]) @ basis.T
+    coefficients = _without_spikes(patches) @ basis.T
     fine, coarse = np.split(coefficients, [round(_FINE_SHARE * len(basis))], axis=2)
     # The noise in `coarse` is independent of that in `fine`, so choosing by one does
     # not bias the other.

@@ -115,7 +115,7 @@ class Moments:
         # magnitude that no longer shows, and by the same error in every feature.
         # A few extreme rows raise the deviation, but not that magnitude.
         ordinary = np.where(self.typical > 0, np.minimum(3 * self.typical / std, 1), 1)
-        hidden = min(100 * len(std) ** 0.5 * self.past_eps, 2e-3)
+        hidden = max(min(100 * len(std) ** 0.5 * self.past_eps, 2e-3), self.eps)
         stored = self.eps * np.abs(self.mean) / std
         return np.maximum(stored, hidden * np.maximum(ordinary, 0.02)) ** 2
 

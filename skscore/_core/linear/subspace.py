@@ -1,6 +1,7 @@
 """What a row loses in log-density by leaving the training data's subspace."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,8 @@ _TINY_UNITS = 1000
 # Nats lost for each such tolerance beyond the first. No density falls nearly as fast,
 # and a loss that grows only linearly leaves the rest of a mean its digits.
 _STEEPNESS = 1000
+# An error below this share of a deviation is lost in float32's own rounding.
+_FLOAT32_DIGITS = 1e-7
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,32 @@ class Subspace:
     @property
     def is_whole(self) -> bool:
         return len(self.reference) == len(self.mean)
+
+    @cached_property
+    def _rest(self) -> Floats | None:
+        """What float32 cannot hold of the mean, if that matters."""
+        with np.errstate(over="ignore"):
+            rest = self.mean - self.mean.astype(np.float32)
+        return rest if np.any(np.abs(rest) > _FLOAT32_DIGITS * self.std) else None
+
+    def centre(self, block: Array) -> Array:
+        """Subtract the mean, to all its digits."""
+        centred = block - like(self.mean, block)
+        if float_type(block) == "float32" and self._rest is not None:
+            centred -= like(self._rest, block)
+        return centred
+
+    @cached_property
+    def _inverse_std(self) -> Floats:
+        return 1 / self.std
+
+    def normal_losses(self, centred: Array) -> Array:
+        """Return each row's term of J for a standard normal on standardised features."""
+        if self.is_whole:
+            normal = centred * like(self._inverse_std, centred)
+        else:
+            normal = centred @ like(self.reference.T, centred)
+        return 0.5 * squared_lengths(normal) - len(self.reference)
 
     def _tolerances(self, dtype: str) -> Floats:
         varies = self.std > 0

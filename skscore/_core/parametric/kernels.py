@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from skscore._core.data.arrays import Array, Floats, like, to_numpy
+from skscore._core.data.arrays import Array, Floats, like, squared_lengths, to_numpy
 
 if TYPE_CHECKING:
     from skscore._core.parametric.formula import Formula
@@ -17,6 +17,7 @@ class FormulaKernels:
     theta: Floats
     mean: Floats
     std: Floats
+    units: Floats  # of the coordinates in which J is measured
 
     @property
     def width(self) -> int:
@@ -31,10 +32,11 @@ class FormulaKernels:
         psi = self.formula.each("score_function", self.theta, to_numpy(block))
         return like(psi, block)
 
-    def losses(self, block: Array, units: Floats) -> Array:
-        return self.formula.each("loss", self.theta, to_numpy(block), units)
+    def losses(self, block: Array) -> Array:
+        return self.formula.each("loss", self.theta, to_numpy(block), self.units)
 
-    def standardise(self, block: Array) -> Array:
+    def gains(self, block: Array) -> Array:
         # Off Rⁿ, the score compares with an even density, whose J is 0.
         kept = (self.std > 0) & self.formula.modelled & self.formula.is_real
-        return (to_numpy(block) - self.mean)[:, kept] / self.std[kept]
+        normal = (to_numpy(block) - self.mean)[:, kept] / self.std[kept]
+        return 0.5 * squared_lengths(normal) - normal.shape[1] - self.losses(block)

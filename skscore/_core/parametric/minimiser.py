@@ -53,6 +53,11 @@ def _inverse(matrix: Floats) -> Callable[[Floats], Floats]:
     return lambda vector: half @ (vector @ half)
 
 
+def _nudge(theta: Floats) -> Floats:
+    draws = np.random.default_rng(0).uniform(0.5, 1, len(theta))
+    return _NUDGE * draws * np.where(theta, np.abs(theta), 1)
+
+
 class Minimiser:
     """L-BFGS, preconditioned by the Hessian or by the spread of the rows' gradients.
 
@@ -116,17 +121,27 @@ class Minimiser:
         loss = float(means[0]) if finite else np.nan
         return Measured(theta, loss, means[1:], float(np.sqrt(square)), outer)
 
+    def _inform(self, theta: Floats, rows: Rows) -> Floats:
+        """Return the Hessian of a linear model, and hold the terms that cancel.
+
+        One that is constant on the domain, as xᵀx on a sphere, leaves only rounding.
+        """
+        (found,) = self._mean(
+            lambda *part: [self._formula.information(theta, *part)], rows
+        )
+        sizes, information = found[0], found[1:]
+        self._active = ~(np.diag(information) < NOTHING * sizes)
+        return self._cleaned(information)
+
     def _take_hessian(self, theta: Floats, rows: Rows) -> Floats:
-        formula = self._formula
-        function = formula.information if self._exact else formula.hessian
-        (hessian,) = self._mean(lambda *part: [function(theta, *part)], rows)
+        (hessian,) = self._mean(
+            lambda *part: [self._formula.hessian(theta, *part)], rows
+        )
+        return self._cleaned(hessian)
+
+    def _cleaned(self, hessian: Floats) -> Floats:
         hessian = np.nan_to_num(hessian, posinf=0, neginf=0)
-        if self._exact:
-            # A term that is constant on the domain, as xᵀx on a sphere, is rounding.
-            sizes, hessian = hessian[0], hessian[1:]
-            self._active = np.diag(hessian) > NOTHING * sizes
-            hessian *= np.outer(self._active, self._active)
-        return (hessian + hessian.T) / 2
+        return (hessian + hessian.T) / 2 * np.outer(self._active, self._active)
 
     def solve(self, theta: Floats, tol: float | None) -> Iterator[Progress[Measured]]:
         """Yield the iterates from `theta`, on a subsample first if rows are many."""
@@ -134,7 +149,10 @@ class Minimiser:
         if tol is None:
             tol = (1e-4 if some is rows else 1e-2) / rows.worth**0.5
         if self._exact:
-            self._hessian = self._take_hessian(theta, rows)
+            self._hessian = self._inform(theta, rows)
+        elif self._full and not self._formula.is_real:
+            # At the start itself, a term may cancel only by symmetry.
+            self._inform(theta + _nudge(theta), some)
         start = self._off_symmetry(self._measure(some, theta))
         if some is not rows:
             iterates = self._iterate(some, start, 0.1 / len(some) ** 0.5)
@@ -154,10 +172,8 @@ class Minimiser:
         """
         if self._exact or np.isnan(start.loss) or not (idle := start.idle()).any():
             return start
-        theta = start.theta
-        draws = np.random.default_rng(0).uniform(0.5, 1, len(theta))
-        nudge = _NUDGE * draws * np.where(theta, np.abs(theta), 1) * (idle > _NUDGE)
-        moved = self._measure(self._some, theta + nudge)
+        nudge = _nudge(start.theta) * (idle > _NUDGE)
+        moved = self._measure(self._some, start.theta + nudge)
         # The shares add up to the number of such changes.
         freed = not np.isnan(moved.loss) and moved.idle().sum() < idle.sum() - 0.5
         return moved if freed else start
@@ -207,7 +223,7 @@ class Minimiser:
             norm = float(np.sqrt(abs(here.gradient @ inverse(here.gradient)) / size))
             yield Progress(here, here.loss, norm, norm <= tol)
             # Slow progress has now cost as much as a Hessian does.
-            if self._full and count % max(size, 10) == 0:
+            if self._full and not self._exact and count % max(size, 10) == 0:
                 newton = _inverse(self._take_hessian(here.theta, self._some))
                 memory.clear()
 
