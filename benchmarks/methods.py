@@ -92,7 +92,7 @@ def speed(real):
     with warnings.catch_warnings(action="ignore"):
         for shape, dtype in inputs:
             for *names, ours, theirs in pairs(laplace_mixture(*shape, dtype)):
-                own, other = race(ours, theirs, seconds=0.05)
+                own, other = race(ours, theirs, seconds=0.1)
                 ratios.setdefault(tuple(names), []).append(other / own)
     row = table(
         "Times the peer's speed",

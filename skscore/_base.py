@@ -34,7 +34,7 @@ class DensityModel(TransformerMixin, CallbackSupportMixin, BaseEstimator):
     """A product of experts on the subspace that the training data spans."""
 
     _keeps_features: ClassVar[bool] = False  # whether each output stands for one
-    _posterior: Posterior
+    _posterior: Posterior | None = None
     _std: Floats  # of each training feature; 0 for a constant one
     _reference: Floats  # filters of the standard normal that `score` compares with
     _stray: float  # how far the training rows lie from the subspace of those

@@ -18,7 +18,6 @@ from skscore._core.data.arrays import (
     squared_lengths,
     to_numpy,
 )
-from skscore._core.experts.denoising import wiener
 from skscore._core.experts.product import Experts, GaussianKernels, Product
 from skscore._core.gaussian.inverse import Definite, make_definite
 from skscore._core.gaussian.refit import Refitter
@@ -63,7 +62,6 @@ class BaseGaussian(DensityModel):
     """A Gaussian, held as the symmetric whitening of its standardised features."""
 
     _keeps_features = True
-    _posterior = staticmethod(wiener)
     refit: bool
     max_iter: int
     tol: float | None

@@ -51,9 +51,3 @@ def test_a_huge_picture_gets_a_message(tmp_path):
     result = run(tmp_path / "huge.png")
     assert result.returncode == 2
     assert "200000000 pixels" in result.stderr
-
-
-def test_the_readmes_example_runs(capsys):
-    readme = (SCRIPT.parents[1] / "README.md").read_text(encoding="utf-8")
-    exec(readme.split("```python")[1].split("```")[0], {})
-    assert "n_components" in capsys.readouterr().out

@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from skscore import (
     DCRemover,
     OvercompleteICA,
+    ScoreMatchingDensity,
     ScoreMatchingGaussian,
     ScoreMatchingICA,
     Whitener,
@@ -338,3 +339,85 @@ def test_more_components_than_the_rank(model, X):
 def test_an_absurd_size_names_the_limit(model, X):
     with pytest.raises(ValueError, match="<= 16384"):
         model.set_params(n_components=10**9).fit(X)
+
+
+# These have no rank or sources to compare, so their `score` stands for the fit.
+OTHERS = [*SPARSE, ScoreMatchingDensity()]
+SPOILT = {
+    "average reference": lambda X: X - X.mean(axis=1, keepdims=True),
+    "the same in float32": lambda X: DCRemover().fit_transform(X.astype("f4") + 100),
+    "constant and copy": lambda X: np.c_[X, np.full(len(X), 0.1), X[:, 0]],
+    "vanishing rank": lambda X: make_low_rank_matrix(
+        1000, 10, effective_rank=2, tail_strength=0, random_state=0
+    ),
+    "silence": lambda X: X * (np.arange(len(X)) % 10 == 0)[:, None],
+    "bytes": lambda X: np.clip(np.round(X * 6 + 128), 0, 255).astype(np.uint8),
+    "flags": lambda X: X > 3,
+    "wide": lambda X: X[:75].reshape(15, 25),
+}
+
+
+@each(OTHERS)
+@pytest.mark.parametrize("kind", SPOILT)
+def test_graphs_and_formulas_take_deficient_data(model, X, kind):
+    X = SPOILT[kind](X)
+    if isinstance(model, ScoreMatchingDensity) and kind == "constant and copy":
+        with pytest.raises(ValueError, match="runs to -inf"):
+            model.fit(X)
+        return
+    assert model.fit(X).converged_
+    assert np.isfinite(model.score_samples(X)).all()
+    # Independent Gaussians score 0, and each of these models contains them.
+    assert model.score(X) > -0.01
+
+
+@each(OTHERS)
+@pytest.mark.parametrize(
+    ("unit", "offset", "dtype"),
+    [
+        (1e-13, 0, "f4"),
+        (1e13, 0, "f8"),
+        (VOLTS_AND_TESLA, 0, "f8"),
+        (1, 1e4, "f4"),
+        (1, 1e9, "f8"),
+    ],
+)
+def test_graphs_and_formulas_follow_units(model, X, unit, offset, dtype):
+    moved = (X * unit + offset).astype(dtype)
+    plain, other = clone(model).fit(X), model.fit(moved)
+    slopes = other.grad_log_density(moved) * unit
+    assert_allclose(slopes, plain.grad_log_density(X), atol=0.05, rtol=0.01)
+
+
+@each(OTHERS)
+def test_graphs_and_formulas_ignore_order_and_container(model, X, rng):
+    expected = clone(model).fit(X).score_samples(X)
+    for held in [rng.permutation(X), X.tolist(), np.asfortranarray(X), pl.DataFrame(X)]:
+        model.fit(held)
+        rows = pl.DataFrame(X) if isinstance(held, pl.DataFrame) else X
+        assert_allclose(model.score_samples(rows), expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_formula_refuses_what_the_others_do(X):
+    model = ScoreMatchingDensity().fit(X)
+    before = model.score_samples(X)
+    for rows, message in [
+        (np.tile(X[0], (50, 1)), "no variance"),
+        (X[:1], "1 sample"),
+        (np.tile(X[:32], 600), "transpose"),
+        (with_entry(X, np.nan), "NaN"),
+        (with_entry(X, 1j), "Complex"),
+        (X.reshape(400, 5, 5), "dim 3"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(rows)
+    assert_array_equal(model.score_samples(X), before)
+
+
+@each([ScoreMatchingGaussian(0.05), ScoreMatchingDensity()])
+def test_graphs_and_formulas_say_when_iterations_run_out(model, walk):
+    if isinstance(model, ScoreMatchingDensity):
+        start = {"mean": np.zeros(30), "log_std": np.zeros(30)}
+        model.set_params(init_params=start)
+    with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
+        assert not model.set_params(max_iter=2).fit(walk).converged_

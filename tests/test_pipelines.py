@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from skimage import data
 from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.feature_extraction.image import extract_patches_2d
+from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
 
@@ -104,7 +105,8 @@ routed = pytest.mark.skipif(
 
 @routed
 def test_callbacks_get_the_weights(X, rng):
-    weight, monitor = rng.exponential(size=len(X)), ScoringMonitor(scoring_train=None)
+    scorer = check_scoring(ScoreMatchingGaussian())
+    weight, monitor = rng.exponential(size=len(X)), ScoringMonitor(scoring_train=scorer)
     model = ScoreMatchingGaussian(0.1).set_callbacks(monitor).fit(X, X[:, 0], weight)
     first = monitor.get_logs().train_scores[0]
     assert_allclose(first["score"], model.score(X, sample_weight=weight))

@@ -144,6 +144,9 @@ def column_dots(a: Array, b: Array) -> Array:
 
 def squared_lengths(block: Array) -> Array:
     """Return the squared length of each row."""
+    if isinstance(block, np.ndarray) and block.strides[-1] != block.itemsize:
+        # On a data frame's layout, `vecdot` takes ten times as long.
+        return np.einsum("...i,...i->...", block, block)
     return namespace(block).vecdot(block, block)
 
 

@@ -15,6 +15,7 @@ from skscore._core.data.arrays import (
     Array,
     Floats,
     as_float,
+    float_type,
     is_dask,
     is_remote,
     is_stored,
@@ -27,8 +28,8 @@ from skscore._core.data.threads import cores
 
 Kernel = Callable[..., Sequence[Array]]
 
-# Entries in a block: its temporaries stay in cache, yet each NumPy call is long
-# enough that threads seldom wait for the GIL.
+# Entries in a block of float64, or twice as many of float32: its temporaries stay in
+# cache, yet each NumPy call is long enough that threads seldom wait for the GIL.
 _BLOCK_SIZE = 2**17
 # Matrix products need some depth to run at speed, so wide blocks are larger.
 _MIN_BLOCK_ROWS = 512
@@ -41,7 +42,8 @@ def _slices(X: Array, width: int) -> list[slice]:
     """Cut the rows evenly, for a kernel whose arrays have `width` columns."""
     n_rows, width = X.shape[0], max(width, X.shape[1], 1)
     if "cpu" in str(X.device).lower():
-        rows = max(_BLOCK_SIZE // width, _MIN_BLOCK_ROWS, X.shape[1])
+        size = _BLOCK_SIZE * (2 if float_type(X) == "float32" else 1)
+        rows = max(size // width, _MIN_BLOCK_ROWS, X.shape[1])
         rows = min(rows, _MAX_BLOCK_SIZE // width)
     else:
         rows = _GPU_BLOCK_SIZE // width

@@ -97,11 +97,6 @@ def _posterior_mean(noisy: Floats, trust: Floats, product: Product) -> Floats:
     return result
 
 
-def wiener(product: Product, trust: Floats) -> Callable[[Floats], Floats]:
-    """Return the posterior mean under a Gaussian."""
-    return lambda noisy: noisy * like(trust / (trust + 1), noisy)
-
-
 def variational(product: Product, trust: Floats) -> Callable[[Floats], Floats]:
     """Return the mean of the nearest Gaussian with independent white coordinates.
 
@@ -116,16 +111,22 @@ def denoiser(
     rank: int,
     product: Product,
     noise_std: float,
-    posterior: Posterior,
+    posterior: Posterior | None,
     dtype: str,
 ) -> Callable[[Array], Array]:
-    """Return the kernel that denoises rows, whose covariance is mixing @ mixing.T."""
+    """Return the kernel that denoises rows, whose covariance is mixing @ mixing.T.
+
+    Without a `posterior` the prior is Gaussian, and the kernel is one product.
+    """
     axes, deviations, _ = np.linalg.svd(mixing, full_matrices=False)
     axes, deviations = axes[:, :rank], deviations[:rank]
     decoder = axes * deviations
-    white = [replace(part, directions=part.directions @ decoder) for part in product]
     # Beyond these limits the answer no longer changes, but float32 would overflow.
     trust = np.clip(deviations / max(noise_std, 1e-6 * deviations[-1]), 1e-3, 1e6) ** 2
+    if posterior is None:
+        change = affine_map(mean, axes / -(trust + 1) @ axes.T, dtype)
+        return lambda block: block + change(block)
+    white = [replace(part, directions=part.directions @ decoder) for part in product]
     solve, encode = (
         posterior(white, trust),
         affine_map(mean, (axes / deviations).T, dtype),

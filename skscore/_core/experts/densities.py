@@ -12,6 +12,7 @@ from skscore._core.experts.polynomials import (
     ONE,
     derivative_table,
     log_cosh,
+    tanh,
     tanh_terms,
 )
 
@@ -40,8 +41,6 @@ class Density(ABC):
 
     # Whether exp(G) is a mixture of zero-mean Gaussians, which is cheaper to denoise.
     _mixes_gaussians = False
-    # How many arrays like its argument `evaluate` holds at once, all meant for the cache.
-    _n_arrays = 1
 
     @abstractmethod
     def log_density(self, s: Array) -> Array:
@@ -113,7 +112,7 @@ class LogCosh(_Fused):
 
     def evaluate(self, s: Array, *orders: int) -> list[Array]:
         """Return the derivatives of the given orders, where order 0 is G itself."""
-        terms = {1: namespace(s).tanh(-s)}
+        terms = {1: tanh(s, -1)}
         if 0 in orders:
             terms[0] = -log_cosh(s, terms[1])
         if max(orders) >= 2:
@@ -177,7 +176,6 @@ class Adaptive(_Fused):
     True
     """
 
-    _n_arrays = 4
     location_: Floats
     coefficients_: Floats
 

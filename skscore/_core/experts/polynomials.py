@@ -17,10 +17,20 @@ from skscore._core.data.arrays import Array, Floats, multiply_into, namespace
 LINE, ONE = 2, 3
 
 
-def log_cosh(t: Array, tanh: Array) -> Array:
-    """Return log cosh(t) from tanh(t), without overflow."""
+def tanh(t: Array, rate: float = 1) -> Array:
+    """Return tanh(`rate` t) through exp, which without AVX-512 takes half the time."""
+    with np.errstate(over="ignore", under="ignore"):
+        grown = namespace(t).exp(t * (2 * rate))
+    grown += 1
+    result = -2 / grown
+    result += 1
+    return result
+
+
+def log_cosh(t: Array, u: Array) -> Array:
+    """Return log cosh(t) from u = tanh(t), without overflow."""
     xp = namespace(t)
-    return xp.abs(t) - xp.log(1 + xp.abs(tanh))
+    return xp.abs(t) - xp.log(1 + xp.abs(u))
 
 
 def tanh_terms(t: Array, first: int, degree: int) -> Array:
@@ -32,7 +42,7 @@ def tanh_terms(t: Array, first: int, degree: int) -> Array:
     xp, t = namespace(t), t.T
     shape = (ONE + degree + 1, *t.shape)
     terms = xp.empty(shape, dtype=t.dtype, device=t.device)
-    u = terms[ONE + 1, ...] = xp.tanh(t)
+    u = terms[ONE + 1, ...] = tanh(t)
     terms[ONE, ...] = 1
     for index in range(ONE + 2, shape[0]):
         multiply_into(terms[index, ...], terms[index - 1, ...], u)

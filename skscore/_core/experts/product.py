@@ -110,7 +110,7 @@ class ProductKernels:
 
     @property
     def width(self) -> int:
-        return len(self.product[0].weights) * self.product[0].density._n_arrays
+        return len(self.product[0].weights)
 
     def log_density(self, block: Array) -> Array:
         values = self._log_density(self.subspace.centre(block)) + self.log_constant

@@ -61,7 +61,7 @@ class Subspace:
         return 1 / self.std
 
     def normal_losses(self, centred: Array) -> Array:
-        """Return each row's term of J for a standard normal on standardised features."""
+        """Return the terms of J for a standard normal, on standardised features."""
         if self.is_whole:
             normal = centred * like(self._inverse_std, centred)
         else:
