@@ -22,17 +22,14 @@ from skscore import (
 )
 
 # %%
-# Four sources are heard on ten noisy channels. Further components fit only noise.
+# Four sources are heard on ten noisy channels. The score rises with each of them, and
+# then levels off: further components fit only noise. Take the count at the bend.
 
 rng = np.random.default_rng(0)
-X = rng.laplace(size=(3000, 4)) @ rng.normal(size=(4, 10)) + 0.3 * rng.normal(
-    size=(3000, 10)
-)
+X = rng.normal(rng.laplace(size=(20_000, 4)) @ rng.normal(size=(4, 10)), 0.7)
 counts = range(1, 11)
-by_count = GridSearchCV(ScoreMatchingICA(random_state=0), {"n_components": counts}).fit(
-    X
-)
-print(by_count.best_params_)
+by_count = GridSearchCV(ScoreMatchingICA(random_state=0), {"n_components": counts})
+print(by_count.fit(X).best_params_)
 
 # %%
 # One grid can also hold different classes, here for patches of a photograph.

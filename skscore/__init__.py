@@ -9,7 +9,7 @@ from skscore._image import ImageDenoiser
 from skscore._overcomplete import OvercompleteICA
 from skscore._preprocessing import DCRemover, Whitener
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "DCRemover",

@@ -362,7 +362,7 @@ SPOILT = {
 def test_graphs_and_formulas_take_deficient_data(model, X, kind):
     X = SPOILT[kind](X)
     if isinstance(model, ScoreMatchingDensity) and kind == "constant and copy":
-        with pytest.raises(ValueError, match="runs to -inf"):
+        with pytest.raises(ValueError, match="Feature 5 of X is constant"):
             model.fit(X)
         return
     assert model.fit(X).converged_

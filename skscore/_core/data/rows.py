@@ -58,7 +58,7 @@ class Rows:
         """The number of unweighted rows that would give as precise a mean."""
         if self.weights is None:
             return len(self)
-        return self.total**2 / float(self.weights @ self.weights)
+        return 1 / float(np.square(self.weights / self.total).sum(dtype=float))
 
     @property
     def pool_rows(self) -> int:

@@ -15,6 +15,7 @@ from skscore._core.data.arrays import (
     to_numpy,
 )
 from skscore._core.data.blocks import sum_blocks, take_rows
+from skscore._core.data.rows import Rows
 
 # A float64 matrix of this side takes 2 GiB.
 MAX_SIDE = 16384
@@ -168,8 +169,8 @@ def compute_moments(
     """Return the moments of the rows of `X`, in float64; as no factor if `square`."""
     n_samples, n_features = X.shape
     check_square(n_features if square else min(n_samples, n_features))
-    total = float(n_samples if weight is None else weight.sum())
-    worth = total if weight is None else 1 / float(np.square(weight / total).sum())
+    rows = Rows(X, "float64", weights=weight)
+    total, worth = float(rows.total), float(rows.worth)
     xp = namespace(X)
     is_float = xp.isdtype(X.dtype, "real floating")
     eps = max(float(xp.finfo(X.dtype).eps) if is_float else 0.0, 2.0**-52)
