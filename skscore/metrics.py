@@ -12,7 +12,8 @@ from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
 from skscore._base import DensityModel
-from skscore._core.data.arrays import Floats, to_numpy
+from skscore._core.data.arrays import Floats, is_dask, to_numpy
+from skscore._core.data.chunks import sized
 from skscore._core.linear.moments import reciprocal
 from skscore._density import ScoreMatchingDensity
 from skscore._framework import scoring
@@ -229,6 +230,7 @@ def component_stability(
     check_is_fitted(estimator)
     check_number("n_resamples", n_resamples, Integral, 1)
     rng = make_generator(random_state)
+    X = sized(X) if is_dask(X) else X
     # A frame stays one, as the estimator may know its columns by name.
     table: Any = getattr(X, "iloc", X) if hasattr(X, "shape") else np.asarray(X)
     blocks = np.array_split(np.arange(np.shape(X)[0]), _N_BLOCKS)

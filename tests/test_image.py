@@ -157,6 +157,18 @@ def test_smooth_print_and_masks_are_left_alone(rng):
     assert error(result[..., :3], COLOUR) < 9
 
 
+@pytest.mark.parametrize("kind", ["crushed black", "dead rows", "grid"])
+def test_flat_lines_do_not_make_a_drawing(noisy, kind, rng):
+    picture = noisy.copy()
+    if kind == "crushed black":
+        picture = rng.normal(np.pad(GREY[:48, :48] + 50, 40, constant_values=-25), 25)
+        picture = picture.clip(0).round()
+    else:
+        picture[::8] = 0
+        picture[:, :: 12 if kind == "grid" else 1000] = 0
+    assert ImageDenoiser().fit(picture).noise_std_ == pytest.approx(25, rel=0.15)
+
+
 def test_a_few_stars_survive(rng):
     clean = np.zeros((128, 128))
     clean[10::25, 12::25] = 200

@@ -15,8 +15,9 @@ _N_PATCHES = 2**14
 _CALM_SHARE = 0.25
 # Pictures hold least in the finest cosines, and white noise as much there as anywhere.
 _FINE_SHARE = 0.2
-# In a drawing or a mask, fewer than this share of the varied patches pass for noise.
-_DRAWN_SHARE = 0.25
+# In a drawing, over this share of the patches hold a flat line of pixels, and all but
+# rare ones have over this share of bare paper or solid ink.
+_LINED_SHARE, _RARE, _PAPER_SHARE = 0.75, 0.02, 0.25
 # A hot pixel lies so many times the range of the middle three quarters from a patch's
 # median: seven deviations of Gaussian noise.
 _SPIKE = 3
@@ -30,24 +31,41 @@ _REPEATED = 1e-8
 _RANGE = 2.0**30
 
 
-def _holds_noise(patches: Floats) -> Floats:
-    """Say which channels of which patches do: noise leaves no flat line of pixels."""
-    side = isqrt(patches.shape[2])
-    squares = patches.reshape(*patches.shape[:2], side, side)
-    flat_rows = (squares == squares[..., :1]).all(axis=3).any(axis=2)
-    flat_columns = (squares == squares[:, :, :1]).all(axis=2).any(axis=2)
-    return ~(flat_rows | flat_columns)
+def _tied_shares(patches: Floats) -> Floats:
+    """Return the share of each channel's pixels that repeat its patch's extremes.
+
+    Borders, masks, paper and saturation tie there, and noise does not.
+    """
+    lowest, highest = patches.min(2, keepdims=True), patches.max(2, keepdims=True)
+    ties = np.count_nonzero((patches == lowest) | (patches == highest), axis=2)
+    return (ties - 2) / (patches.shape[2] - 2)
+
+
+def _is_drawn(patches: Floats) -> bool:
+    """Say whether the patches of one channel show a drawing or a mask.
+
+    Clipped noise ties as much, but at random, and so seldom along a whole line.
+    """
+    patches = patches[np.ptp(patches, axis=1) > 0]
+    if not len(patches):
+        return True
+    squares = patches.reshape(len(patches), isqrt(patches.shape[1]), -1)
+    lined = np.any(
+        [(np.ptp(squares, axis) == 0).any(axis=1) for axis in (1, 2)], axis=0
+    )
+    fewest = np.quantile(_tied_shares(patches[:, None]), _RARE)
+    return bool(lined.mean() > _LINED_SHARE and fewest > _PAPER_SHARE)
 
 
 def least_clipped(patches: Floats) -> Floats:
-    """Keep the half of the patches with the fewest ties at their extremes.
-
-    Borders, masks and saturation tie there. Flat patches do not count.
-    """
-    lowest, highest = patches.min(2, keepdims=True), patches.max(2, keepdims=True)
-    ties = np.count_nonzero((patches == lowest) | (patches == highest), axis=(1, 2))
-    varied = (highest > lowest).any(axis=(1, 2))
-    return patches[ties <= np.median(ties[varied]) if varied.any() else slice(None)]
+    """Keep the half with the fewest ties, of the patches that are not mostly ties."""
+    shares = _tied_shares(patches)
+    loose, totals = shares.min(axis=1) < 0.5, shares.sum(axis=1)
+    return (
+        patches[loose & (totals <= np.median(totals[loose]))]
+        if loose.any()
+        else patches
+    )
 
 
 def _without_spikes(patches: Floats) -> Floats:
@@ -75,9 +93,9 @@ def _fine_detail(pictures: Sequence[Floats]) -> Floats:
     """Return the finest cosine coefficients of calm patches, one column a channel."""
     size = min(_SIZE, *(side for each in pictures for side in each.shape[:2]))
     patches = sample_patches(pictures, size, _N_PATCHES, np.random.default_rng(0))
-    n_varied = np.count_nonzero(np.ptp(patches, axis=2), axis=0)
-    noisy = _holds_noise(patches).sum(axis=0) > _DRAWN_SHARE * n_varied
-    patches = least_clipped(patches * noisy[:, None])
+    drawn = [_is_drawn(channel) for channel in patches.transpose(1, 0, 2)]
+    patches[:, drawn] = 0
+    patches = least_clipped(patches)
     frequencies = np.hypot(*np.indices((size, size))).ravel()
     basis = cosines(size)[np.argsort(-frequencies, kind="stable")[:-1]]
     coefficients = _without_spikes(patches) @ basis.T
