@@ -113,6 +113,15 @@ def test_callbacks_get_the_weights(X, rng):
 
 
 @routed
+def test_weights_are_routed_without_a_request(X, rng):
+    weight, model = rng.exponential(size=len(X)), ScoreMatchingGaussian()
+    with sklearn.config_context(enable_metadata_routing=True):
+        make_pipeline(DCRemover(), model).fit(X, sample_weight=weight)
+    centred = X - X.mean(axis=1, keepdims=True)
+    assert_allclose(model.location_, np.average(centred, 0, weight), atol=1e-12)
+
+
+@routed
 def test_validation_rows_are_routed_to_a_monitor(X):
     model = ScoreMatchingICA(random_state=0)
     with sklearn.config_context(enable_metadata_routing=True):

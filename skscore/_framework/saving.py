@@ -67,6 +67,7 @@ def public(cls: Class, module: str = "skscore") -> Class:
     """Make instances of `cls` pickle as members of `module`.
 
     Changing ``__module__`` would do the same, but hide the source from `inspect`.
+    An estimator also gets the hooks by which scikit-learn moves it and routes weights.
     """
 
     def reduce(self: Any, protocol: int) -> Any:
@@ -79,4 +80,6 @@ def public(cls: Class, module: str = "skscore") -> Class:
         cls.__getstate__ = _get_state  # type: ignore[assignment, method-assign]
         cls.__setstate__ = _set_state  # type: ignore[attr-defined]
         cls.__sklearn_array_api_convert__ = converted  # type: ignore[attr-defined]
+        # All that `AutoRequestMixin` does, which scikit-learn 1.9 lacks.
+        cls._auto_request_sample_weight = True  # type: ignore[attr-defined]
     return cls

@@ -29,13 +29,26 @@ MORE = [
 ]
 
 
-@pytest.fixture(params=["torch", "array_api_strict"])
+@pytest.fixture(params=["cpu", "cuda"])
+def torch_device(request):
+    torch = pytest.importorskip("torch")
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("no CUDA device")
+    return request.param
+
+
+@pytest.fixture(params=["torch", "torch-cuda", "cupy", "array_api_strict"])
 def put(request):
     """Turn dispatch on, and return the function that moves an array over."""
-    xp = pytest.importorskip(request.param)
-    device = "cpu" if request.param == "torch" else xp.Device("device1")
+    library, _, device = request.param.partition("-")
+    xp = pytest.importorskip(library)
+    if (device or library == "cupy") and not xp.cuda.is_available():
+        pytest.skip("no CUDA device")
+    if library == "array_api_strict":
+        device = xp.Device("device1")
+    where = {"device": device} if device else {}
     with config_context(array_api_dispatch=True):
-        yield lambda array: xp.asarray(array, device=device)
+        yield lambda array: xp.asarray(array, **where)
 
 
 @each([*ALL, *MORE])
@@ -128,9 +141,9 @@ def test_more_blocks_take_no_more_transfers(put, rng, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
-def test_half_precision_keeps_its_rank(X, dtype):
+def test_half_precision_keeps_its_rank(X, dtype, torch_device):
     torch = pytest.importorskip("torch")
-    X = torch.asarray(X).to(getattr(torch, dtype))
+    X = torch.asarray(X).to(torch_device, getattr(torch, dtype))
     with config_context(array_api_dispatch=True):
         assert Whitener().fit(X).n_components_ == 5
         model = ScoreMatchingICA(random_state=0).fit(X - X.mean(1, keepdim=True))
@@ -139,14 +152,15 @@ def test_half_precision_keeps_its_rank(X, dtype):
         model.fit(X.bfloat16())
 
 
-def test_reduced_matmul_precision_is_not_used(rng):
+def test_reduced_matmul_precision_is_not_used(rng, torch_device):
     torch = pytest.importorskip("torch")
-    X = torch.asarray(rng.normal(size=(3000, 64)) @ rng.normal(size=(64, 64))).float()
+    X = rng.normal(size=(3000, 64)) @ rng.normal(size=(64, 64))
+    X = torch.asarray(X).to(torch_device, torch.float32)
     with config_context(array_api_dispatch=True):
         expected = Whitener().fit_transform(X)
         torch.set_float32_matmul_precision("medium")
         try:
-            with torch.autocast("cpu"):
+            with torch.autocast(torch_device):
                 model = Whitener()
                 results = model.fit_transform(X), model.transform(X)
             assert torch.get_float32_matmul_precision() == "medium"
