@@ -1,5 +1,6 @@
 """Fits follow the BLAS limit, and leave it as they found it."""
 
+import itertools
 import os
 import signal
 import threading
@@ -59,13 +60,15 @@ def test_two_fits_at_once(model, long):
     assert limits() == before
 
 
-def test_ctrl_c_stops_the_pass_and_keeps_the_old_model(long):
-    class Interrupting(LogCosh):
-        calls = 0
+def test_ctrl_c_stops_the_pass_and_keeps_the_old_model(long, request):
+    # A shell's background job starts with Ctrl-C ignored.
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    calls = itertools.count(1)
 
+    class Interrupting(LogCosh):
         def evaluate(self, s, *orders):
-            type(self).calls += 1
-            if self.calls == 20:
+            if next(calls) == 20:
                 signal.raise_signal(signal.SIGINT)
             return super().evaluate(s, *orders)
 
@@ -73,7 +76,7 @@ def test_ctrl_c_stops_the_pass_and_keeps_the_old_model(long):
     filters = model.components_
     with pytest.raises(KeyboardInterrupt):
         model.set_params(density=Interrupting()).fit(long)
-    assert Interrupting.calls < 24
+    assert next(calls) <= 24
     assert model.components_ is filters
     assert limits() == before
 
