@@ -18,6 +18,7 @@ from skscore._core.data.arrays import (
     like,
     namespace,
     project,
+    squared_lengths,
     to_numpy,
 )
 from skscore._core.data.rows import Rows
@@ -25,6 +26,7 @@ from skscore._core.experts.densities import Adaptive
 from skscore._core.experts.polynomials import LINE, derivative_table, tanh_terms
 from skscore._core.experts.product import Experts
 from skscore._core.experts.quadrature import log_normalisers
+from skscore._core.ica.weights import voice
 
 # Degrees in u: enough for tails and skew, and enough for edges and modes.
 SIMPLE, FULL = 2, 7
@@ -79,10 +81,21 @@ def _bound_tails(normals: Floats, shares: Floats, fall: Floats) -> Floats:
 
 
 class Shapes:
-    """What `rows` show of the sources' densities; a `few` of them give the deciles."""
+    """What `rows` show of the sources' densities; a `few` of them give the deciles.
+
+    If they are mostly `quiet`, each shape is that of the rows where the other sources
+    are loud. Only those show a leak, and a pause in all then makes no peak.
+    """
 
     def __init__(
-        self, rows: Rows, few: Rows, directions: Floats, degree: int, *, to_unmix: bool
+        self,
+        rows: Rows,
+        few: Rows,
+        directions: Floats,
+        degree: int,
+        *,
+        to_unmix: bool,
+        quiet: bool = False,
     ) -> None:
         ranked = np.sort(to_numpy(project(few.data, directions)).T, axis=1)
         low, high = ranked[:, [len(few) // 10, -1 - len(few) // 10]].T.astype(float)
@@ -99,13 +112,21 @@ class Shapes:
         self._sparse = to_unmix & ((high - low) / 2 < _NARROWEST[FULL])
 
         def kernel(block: Array, weight: Array = None) -> list[Array]:
-            t = project(block, filters) - like(location, block)
-            terms = tanh_terms(as_float(t, "float64"), LINE, degree + 1)
+            t = project(block, filters)
+            centred = as_float(t - like(location, t), "float64")
+            terms = tanh_terms(centred, LINE, degree + 1)
             ends = namespace(t).stack([terms[:, at, :] for at in (0, 1, -1)], axis=1)
+            if quiet:
+                others = squared_lengths(block)[:, None] - (t / like(scales, t)) ** 2
+                # A sparse source's own events are too few to spare.
+                others += like(np.where(self._sparse, np.inf, 0), t)
+                heard = voice(others / max(len(scales) - 1, 1))
+                ends *= like(heard.T[:, None, :], ends)
             return [(ends if weight is None else ends * like(weight, ends)) @ terms.mT]
 
         # A product of two powers of u is another power, so three rows give them all.
         (ends,) = rows.mean(kernel, 4 * len(scales))
+        ends /= ends[:, 1:2, 1:2]
         powers, exponents = (
             np.hstack([ends[:, 1, 1:], ends[:, 2, 2:]]),
             np.arange(-1, degree + 2),

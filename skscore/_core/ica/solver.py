@@ -14,6 +14,7 @@ from skscore._core.ica.description import describe
 from skscore._core.ica.losses import Goal, Loss, excess_correlation
 from skscore._core.ica.shapes import FULL, SIMPLE, Shapes
 from skscore._core.ica.start import separate_roughly, smallest_sample
+from skscore._core.ica.weights import favour_loud
 from skscore._core.optimize.solvers import Annealer, Progress, new_memory
 
 # Default tolerances in standard errors: a third adds only 5% to the error, but
@@ -45,11 +46,12 @@ class CompleteSolver:
             rows, experts.directions, glitch, weigh=self.learnt, turn=not warm
         )
         self.first = replace(experts, directions=self.start.directions)
-        self.sampler, self.rows = self.start.sampler, self.start.sampler.rows
-        self.size = smallest_sample(self.sampler.rank)
-        self.few = self.rows.subsample(self.size)  # for quantiles
+        self.even = self.start.sampler
+        self.sampler = favour_loud(self.even) if self.learnt else self.even
+        self.rows, self.size = self.sampler.rows, smallest_sample(self.sampler.rank)
+        self.few = self.even.rows.subsample(self.size)  # for quantiles
         self.some = self.sampler.draw(self.size)  # for curvature
-        self.many = self.sampler.draw(_MANY * self.size)  # for shapes
+        self.many = self.even.draw(_MANY * self.size)  # for shapes
         length = min(len(self.rows) * self.sampler.rank / _LONG, 1)
         self.enough = max(_FINE, _COARSE * length)
 
@@ -80,18 +82,21 @@ class CompleteSolver:
         if not self.learnt:
             return experts.blurred(cells)
         many, few, root = self.many, self.few, self.start.root
-        if self.rows is not self.start.plain:
+        if self.even.rows is not self.start.plain:
             rows = replace(self.start.plain, weights=(~self.outliers).astype("f4"))
             many, few = Sampler(rows).draw(_MANY * self.size), rows.subsample(self.size)
-        dependence = excess_correlation(experts, self.rows)[1]
+        dependence = excess_correlation(experts, self.even.rows)[1]
         return describe(many, few, experts.directions, root, cells, dependence, coarse)
 
     def loss(self, rows: Rows, experts: Experts, goal: Goal, degree: int) -> Loss:
         """Return the loss near `experts`, under shapes that are learnt there."""
         if not self.learnt:
             return Loss(rows, self.some, goal, experts, None)
-        sample = min(rows, self.many, key=len)
-        shapes = Shapes(sample, self.few, experts.directions, degree, to_unmix=True)
+        quiet = self.sampler is not self.even
+        sample = min(self.even.draw(len(rows)) if quiet else rows, self.many, key=len)
+        shapes = Shapes(
+            sample, self.few, experts.directions, degree, to_unmix=True, quiet=quiet
+        )
         return Loss(
             rows, self.some, goal, shapes.experts(goal.matching), shapes.sharpness
         )

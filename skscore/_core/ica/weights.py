@@ -1,4 +1,4 @@
-"""Find the rows that no mixture of independent sources explains.
+"""Find the rows that no mixture of independent sources explains, or that say little.
 
 A rare source differs from outliers in that its large rows share a direction, and from
 silence in that it also rests while other sources do not.
@@ -10,7 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit
 
-from skscore._core.data.arrays import Floats, like, squared_lengths, to_numpy, unit_rows
+from skscore._core.data.arrays import (
+    Array,
+    Floats,
+    like,
+    namespace,
+    squared_lengths,
+    to_numpy,
+    unit_rows,
+)
 from skscore._core.data.rows import Rows, Sampler
 
 Mask = NDArray[np.bool_]
@@ -25,6 +33,9 @@ _ROUNDING = 1e-3
 # The share of a product of Student's t that lies so far out, in about any rank, and
 # the steps in which EM settles the share of outliers there.
 _TAIL, _EM_STEPS = 0.1, 20
+# The background's width is fitted, at a prior cost of this power of it. That is between
+# the tails of Cauchy and of t, so that length alone does not condemn a lone row.
+_WIDTH_COST = 1.5
 # Silence has twice the rows of any other cluster and this share more, and its
 # surroundings add no more than this share to it.
 _STANDS_OUT, _STRAYS = 0.05, 0.1
@@ -32,10 +43,34 @@ _STANDS_OUT, _STRAYS = 0.05, 0.1
 _LEAK, _SHOWN = 0.1, 0.8
 # So many far rows are compared with each other one, and so many rows show silence.
 _MOST_COMPANIONS, _FEW = 2048, 128
+# Mean squares of white rows: a median that only sparse sources or pauses bring about,
+# and a level from which a row counts in full, so that no single one rules.
+_MOSTLY_QUIET, _FULL_VOICE = 0.5, 2
+# Quiet rows still count a little, as they alone show where sparse sources rest.
+_LEAST_VOICE = 0.003
 
 
 def _fetch(rows: Rows) -> Floats:
     return to_numpy(rows.data).astype(np.float64)
+
+
+def voice(mean_squares: Array) -> Array:
+    """Return the weights of rows whose sources have these mean squares."""
+    xp = namespace(mean_squares)
+    return xp.clip(mean_squares / _FULL_VOICE, 0, 1) + _LEAST_VOICE
+
+
+def favour_loud(sampler: Sampler) -> Sampler:
+    """Weigh the rows by their `voice`, if most are quiet.
+
+    Quiet rows hold all of the sensor noise and little of the mixture, so sharp shapes
+    would gain by mixing the sources until that noise cancels.
+    """
+    rows, mean_squares = sampler.rows, sampler.lengths / sampler.rank
+    counts = np.float32(1) if rows.weights is None else rows.weights
+    if 2 * np.sum((mean_squares < _MOSTLY_QUIET) * counts, dtype=float) <= rows.total:
+        return sampler
+    return Sampler(replace(rows, weights=counts * voice(mean_squares)))
 
 
 def find_outliers(sampler: Sampler) -> Mask:
@@ -76,6 +111,8 @@ def review_outliers(
     # Filters that were found without a row let its peak leak by 1/√n_rows.
     spread = 1 + squares.max(axis=1, keepdims=True) / len(far)
     odds -= np.log(spread / (2 * spread + squares) ** 1.5).sum(axis=1) - np.log(_TAIL)
+    widths = np.maximum(squares.max(axis=1) / (_FAR * sampler.loud), 1) ** 0.5
+    odds -= _WIDTH_COST * np.log(widths) / np.count_nonzero(outliers)
     prior = 0.0
     for _ in range(_EM_STEPS):
         prior = logit(expit(odds + prior).mean())
