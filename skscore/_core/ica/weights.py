@@ -73,11 +73,10 @@ def favour_loud(sampler: Sampler) -> Sampler:
     return Sampler(replace(rows, weights=counts * voice(mean_squares)))
 
 
-def find_outliers(sampler: Sampler) -> Mask:
-    """Return the far rows that have no more others along their line than by chance."""
+def _lone(sampler: Sampler, far: Mask) -> Mask:
+    """Return those of the `far` rows with no more along their line than by chance."""
     rows, lengths, rank = sampler.rows, sampler.lengths, sampler.rank
-    far = lengths > _FAR * sampler.loud
-    suspects = np.flatnonzero(far)
+    far, suspects = far.copy(), np.flatnonzero(far)
     if not len(suspects):
         return far
     pool = np.random.default_rng(0).permutation(suspects)[:_MOST_COMPANIONS]
@@ -91,7 +90,14 @@ def find_outliers(sampler: Sampler) -> Mask:
         chance = np.maximum(2 / np.pi * cone ** ((rank - 1) / 2), np.finfo(float).tiny)
         in_line = (sines < cone) & (part[:, None] != pool)
         far[part] = np.log(1 - share + share * in_line / chance).sum(axis=1) < 0
-    return far & (far.mean() <= _MOST_OUTLIERS)
+    return far
+
+
+def find_outliers(sampler: Sampler) -> Mask:
+    """Return the far rows that share a direction with no others."""
+    # A rare source's few rows stand out only once those of heavy tails are set aside.
+    lone = _lone(sampler, _lone(sampler, sampler.lengths > _FAR * sampler.loud))
+    return lone & (lone.mean() <= _MOST_OUTLIERS)
 
 
 def review_outliers(
