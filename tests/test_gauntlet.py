@@ -1,8 +1,9 @@
 """A slice of the benchmarks' awkward mixtures, against their known answers."""
 
+import numpy as np
 import pytest
 
-from benchmarks.problems import draw_problem
+from benchmarks.problems import Problem, draw_problem
 from tests.cases import COMPLETE, each
 
 # Each problem's seed, the error allowed, and what the solver needs to reach it.
@@ -22,6 +23,11 @@ PROBLEMS = [
     (269, 0.01, "plain shapes for sparse sources"),
     (769, 0.025, "leaving J where it is unsound"),
     (582, 0.03, "learning stale shapes again"),
+    (21593, 0.005, "favouring loud rows"),
+    (22915, 0.015, "shapes from where the others are loud"),
+    (22748, 0.001, "all events in a sparse shape"),
+    (20990, 0.01, "sparing a lone far row"),
+    (21265, 0.005, "a rare source beside a heavy tail"),
 ]
 
 
@@ -41,6 +47,17 @@ def test_spatial_maps(model):
     model.set_params(n_components=20).fit(problem.X)
     assert problem.traits == ["spatial maps"]
     assert problem.error(model.components_) < 0.016
+
+
+@each(COMPLETE)
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_between_rare_events_is_not_cancelled_by_mixing(model, seed):
+    rng = np.random.default_rng(seed)
+    sources = 20 * rng.normal(size=(8000, 8)) * (rng.random((8000, 8)) < 0.0025)
+    left, right = (np.linalg.qr(rng.normal(size=(8, 8))).Q for _ in range(2))
+    mixing = left * np.geomspace(1, 0.05, 8) @ right
+    X = sources @ mixing.T + 0.02 * rng.normal(size=sources.shape)
+    assert Problem(X, mixing, []).error(model.fit(X).components_) < 0.005
 
 
 @pytest.mark.xfail(strict=True, reason="a mixture of the two sines looks more skewed")
