@@ -182,7 +182,7 @@ class ScoreMatchingGaussian(BaseGaussian):
             if isinstance(alpha, np.ndarray):
                 alpha = alpha[np.ix_(varies, varies)]
             with cores.for_algebra(CORE_SHARE * self.n_features_in_):
-                correlation = Correlation(moments.correlation)
+                correlation = Correlation(moments, refit=self.refit)
                 start = self._start(correlation) if stream or self.warm_start else None
                 self._fit_sparse(moments, correlation, alpha, start, context, X, y)
         return self

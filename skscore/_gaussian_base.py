@@ -141,7 +141,7 @@ class BaseGaussian(DensityModel):
         automatic = _GRAPH_TOL, _FINE_REFIT_TOL if few else _REFIT_TOL
         tol, refit_tol = automatic if self.tol is None else (self.tol, self.tol)
         solver = correlation.solve(alpha, tol, start)
-        refitter = Refitter(correlation.matrix, moments.n_samples)
+        refitter = Refitter(correlation.exact, moments.n_samples)
 
         def attributes(solution: Solution) -> Attributes:
             K, shrinkage, unsettled = solution.precision, 0.0, {}

@@ -193,7 +193,7 @@ class ScoreMatchingGaussianCV(BaseGaussian):
                 } | {f"split{k}_test_score": own for k, own in enumerate(scores.T)}
                 self.alpha_ = self._best_penalty(folds, moments)
                 del folds
-                correlation = Correlation(moments.correlation)
+                correlation = Correlation(moments, refit=self.refit)
                 self._fit_sparse(moments, correlation, self.alpha_, None, context, X, y)
         return self
 

@@ -164,6 +164,19 @@ def test_near_copies_leave_the_rest_of_the_graph(walk, noise, rng):
     assert rest.sum() < 40
 
 
+@pytest.mark.parametrize("noise", [0, 0.01, 0.03, 0.1])
+def test_near_copies_draw_no_chance_edges(walk, noise, rng):
+    copies = walk[:, :3] + noise * walk[:, :3].std(axis=0) * rng.normal(size=(400, 3))
+    model = ScoreMatchingGaussianCV().fit(np.c_[walk, copies])
+    places = np.r_[: walk.shape[1], :3]
+    apart = np.abs(places - places[:, None]) > 1
+    assert np.count_nonzero((model.precision_ * apart)[places < 3]) <= 6
+    # The values still come from the rows as they are.
+    assert_allclose(
+        model.covariance_[0, -3], np.cov(walk[:, 0], copies[:, 0])[0, 1], 0.01
+    )
+
+
 def test_rows_that_are_equally_far_out_fall_alike_in_any_order(walk, rng):
     X = 1.0 * (walk[:100] > np.median(walk[:100], axis=0))
     fits = [ScoreMatchingGaussianCV(5).fit(rows) for rows in (X, rng.permutation(X))]

@@ -94,9 +94,9 @@ class Fold:
         second = (test.covariance + np.outer(gap, gap))[np.ix_(varies, varies)]
         self._held_out = second / np.outer(std, std)
         self._log_constant = -float(np.log(std).sum()) - len(std) * log(2 * pi) / 2
-        self._correlation = Correlation(train.correlation)
+        self._correlation = Correlation(train, refit=refit)
         self._refitter = (
-            Refitter(self._correlation.matrix, train.n_samples) if refit else None
+            Refitter(self._correlation.exact, train.n_samples) if refit else None
         )
         # A refit need not be much finer than the sampling error of a correlation.
         self._error = 2 * train.n_samples**-0.5

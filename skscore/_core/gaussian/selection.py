@@ -13,8 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from skscore._core.data.arrays import Floats
+from skscore._core.gaussian.near_copies import blur_copies
 from skscore._core.gaussian.square import Indices, exceeds, rows_of, strips
 from skscore._core.gaussian.working_set import WorkingSet
+from skscore._core.linear.moments import Moments
 from skscore._core.optimize.solvers import Progress
 
 # One penalty for all pairs, or a symmetric matrix of them.
@@ -78,10 +80,16 @@ def _typical_and_least(alpha: Penalty) -> tuple[float, float]:
 
 
 class Correlation:
-    """S, and the problems that it poses for any penalty."""
+    """S, and the problems that it poses for any penalty.
 
-    def __init__(self, matrix: Floats) -> None:
-        self.matrix = np.ascontiguousarray(matrix)
+    Where a `refit` will take the values from the `exact` S, the `matrix` that chooses
+    the edges is blurred.
+    """
+
+    def __init__(self, moments: Moments, *, refit: bool) -> None:
+        self.exact = self.matrix = np.ascontiguousarray(moments.correlation)
+        if refit:
+            self.matrix = blur_copies(self.exact, moments.n_samples)
         self._single = self.matrix.astype(np.float32)
 
     @cached_property
