@@ -37,7 +37,8 @@ class ScoreMatchingGaussian(BaseGaussian):
         largest correlation between two features. A symmetric matrix gives each
         pair its own: 0 forces an edge, and ``np.inf`` forbids one.
     refit : bool, default=True
-        False keeps the penalised minimiser, whose values are biased towards zero.
+        False keeps the penalised minimiser, whose values are biased towards zero,
+        and in which near copies of a feature draw false edges.
     covariance : "precomputed", default=None
         If "precomputed", `fit` takes a covariance matrix, and the mean is zero.
     max_iter : int, default=1000

@@ -1,38 +1,19 @@
-"""Features that their neighbours almost determine, in the choice and in the refit."""
+"""A step of the refit for features that their neighbours almost determine.
+
+A sweep moves one feature at a time, and a near copy holds it in place. The entries
+of W among all such features are therefore moved together.
+"""
 
 import numpy as np
 from scipy import sparse
 
 from skscore._core.data.arrays import Floats
-from skscore._core.gaussian.square import Indices, strips
+from skscore._core.gaussian.square import Indices
 
-# A feature's own share of variance must be so many rows' worth, for true edges to stand
-# above the chance ones that it magnifies. Beyond the second, it magnifies little.
-_TELLING_ROWS, _MOST_BLUR = 30, 0.2
 # With less of its variance left than this, a feature slows the sweeps tenfold.
 _TIGHT = 0.1
 # A step solves for the edges and variances of those features; so many take 0.1 s.
 _MOST_ENTRIES = 2000
-
-
-def blur_copies(correlation: Floats, n_samples: float) -> Floats:
-    """Return S as if noise kept every feature some way from its nearest other.
-
-    The difference of two near copies is magnified in K, and so are its chance
-    correlations, which would then pass any penalty that true edges pass.
-    """
-    nearest = np.empty(len(correlation))
-    for strip in strips(len(correlation)):
-        sizes = np.abs(correlation[strip])
-        np.fill_diagonal(sizes[:, strip], 0)
-        nearest[strip] = sizes.max(axis=1)
-    closest = np.sqrt(1 - min(_TELLING_ROWS / n_samples, _MOST_BLUR))
-    if nearest.max(initial=0) <= closest:
-        return correlation
-    kept = np.sqrt(closest / np.maximum(nearest, closest))
-    blurred = correlation * kept * kept[:, None]
-    np.fill_diagonal(blurred, 1)
-    return blurred
 
 
 def tight_features(graph: sparse.csr_array, residuals: Floats) -> Indices:
@@ -43,10 +24,7 @@ def tight_features(graph: sparse.csr_array, residuals: Floats) -> Indices:
 
 
 def newton_step(W: Floats, features: Indices, fixed: Floats) -> None:
-    """Raise log det W in the entries among `features` that are not marked `fixed`.
-
-    A sweep moves one feature at a time, and a near copy holds it in place.
-    """
+    """Raise log det W in the entries among `features` that are not marked `fixed`."""
     units = np.zeros((len(W), len(features)))
     units[features, np.arange(len(features))] = 1
     K = np.linalg.solve(W, units)[features]

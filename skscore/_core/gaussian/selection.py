@@ -13,7 +13,6 @@ import numpy as np
 from scipy import sparse
 
 from skscore._core.data.arrays import Floats
-from skscore._core.gaussian.near_copies import blur_copies
 from skscore._core.gaussian.square import Indices, exceeds, rows_of, strips
 from skscore._core.gaussian.working_set import WorkingSet
 from skscore._core.linear.moments import Moments
@@ -35,6 +34,9 @@ _LEAST_ROOM = 4
 _GAIN_PER_ROUND = 100
 # A sparse product beats a dense one up to this share of entries.
 _MOST_SPARSE = 0.05
+# A feature's own share of variance must be so many rows' worth, for true edges to stand
+# above the chance ones that it magnifies. Beyond the second, it magnifies little.
+_TELLING_ROWS, _MOST_BLUR = 30, 0.2
 
 
 class Solution(NamedTuple):
@@ -52,6 +54,26 @@ def gaussian_loss(entries: Floats, products: Floats, diagonal: Floats) -> float:
 def largest_alpha(correlation: Floats) -> float:
     """Return the smallest penalty that leaves no edge."""
     return float(np.abs(np.triu(correlation, 1)).max(initial=0))
+
+
+def blur_copies(correlation: Floats, n_samples: float) -> Floats:
+    """Return S as if noise kept every feature some way from its nearest other.
+
+    The difference of two near copies is magnified in K, and so are its chance
+    correlations, which would then pass any penalty that true edges pass.
+    """
+    nearest = np.empty(len(correlation))
+    for strip in strips(len(correlation)):
+        sizes = np.abs(correlation[strip])
+        np.fill_diagonal(sizes[:, strip], 0)
+        nearest[strip] = sizes.max(axis=1)
+    closest = np.sqrt(1 - min(_TELLING_ROWS / n_samples, _MOST_BLUR))
+    if nearest.max(initial=0) <= closest:
+        return correlation
+    kept = np.sqrt(closest / np.maximum(nearest, closest))
+    blurred = correlation * kept * kept[:, None]
+    np.fill_diagonal(blurred, 1)
+    return blurred
 
 
 def product_with(precision: sparse.csr_array, matrix: Floats) -> Floats:
