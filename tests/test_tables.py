@@ -99,3 +99,14 @@ def test_discrete_sources_still_separate_sharply(model, share, whole, rng):
     mixing = np.eye(4) + np.triu(np.ones((4, 4))) if whole else rng.normal(size=(4, 4))
     X = (rng.random((5000, 4)) < share) @ mixing.T
     assert amari_distance(model.fit(X).components_, mixing) < 0.002
+
+
+def test_a_trigger_that_bleeds_into_dependent_channels_stays_apart(rng):
+    sources = rng.laplace(size=(20_000, 4))
+    sources[:, 1] += sources[:, 0] ** 2 / 2
+    trigger = rng.random((20_000, 1)) < 0.005
+    channels = sources @ rng.normal(size=(4, 4)) + 10 * trigger * rng.normal(size=4)
+    found = ScoreMatchingICA(random_state=0).fit_transform(np.c_[channels, trigger])
+    likeness = np.sort(np.abs(np.corrcoef(trigger.T, found.T)[0, 1:]))
+    assert likeness[-1] > 0.999
+    assert likeness[-2] < 0.03

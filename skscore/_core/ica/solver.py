@@ -86,7 +86,8 @@ class CompleteSolver:
             rows = replace(self.start.plain, weights=(~self.outliers).astype("f4"))
             many, few = Sampler(rows).draw(_MANY * self.size), rows.subsample(self.size)
         dependence = excess_correlation(experts, self.even.rows)[1]
-        return describe(many, few, experts.directions, root, cells, dependence, coarse)
+        directions, n_rows = experts.directions, self.even.rows.worth
+        return describe(many, few, directions, root, cells, dependence, coarse, n_rows)
 
     def loss(self, rows: Rows, experts: Experts, goal: Goal, degree: int) -> Loss:
         """Return the loss near `experts`, under shapes that are learnt there."""
