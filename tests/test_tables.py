@@ -101,9 +101,12 @@ def test_discrete_sources_still_separate_sharply(model, share, whole, rng):
     assert amari_distance(model.fit(X).components_, mixing) < 0.002
 
 
-def test_a_trigger_that_bleeds_into_dependent_channels_stays_apart(rng):
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trigger_that_bleeds_into_dependent_channels_stays_apart(seed):
+    rng = np.random.default_rng(seed)
     sources = rng.laplace(size=(20_000, 4))
     sources[:, 1] += sources[:, 0] ** 2 / 2
+    sources[:, 3] += np.abs(sources[:, 0] + sources[:, 2])
     trigger = rng.random((20_000, 1)) < 0.005
     channels = sources @ rng.normal(size=(4, 4)) + 10 * trigger * rng.normal(size=4)
     found = ScoreMatchingICA(random_state=0).fit_transform(np.c_[channels, trigger])
