@@ -157,11 +157,14 @@ class Sampler:
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.rank = rows, rows.n_prepared or rows.data.shape[1]
-        self.lengths = rows.map(squared_lengths)
+        self.lengths = counted = rows.map(squared_lengths)
+        if rows.weights is not None:
+            self.lengths = np.where(rows.weights, counted, 0)
+            counted = counted[rows.weights > 0]
         # A squared length above any silence, which may fill 90% of the rows, and
         # below any outliers, which may be 2%.
-        index = int(0.95 * len(rows))
-        self.loud = float(np.partition(self.lengths, index)[index])
+        index = int(0.95 * len(counted))
+        self.loud = float(np.partition(counted, index)[index])
 
     @cached_property
     def _chances(self) -> tuple[Floats, Floats]:

@@ -8,7 +8,14 @@ import numpy as np
 from skscore._core.data.arrays import Floats, unit_rows
 from skscore._core.data.rows import Rows, Sampler
 from skscore._core.ica.rotation import rotate
-from skscore._core.ica.weights import Mask, find_outliers, find_silence, review_outliers
+from skscore._core.ica.weights import (
+    MOST_OUTLIERS,
+    Mask,
+    find_fills,
+    find_outliers,
+    find_silence,
+    review_outliers,
+)
 from skscore._core.linear.whitening import rewhiten
 
 # A direction whose deviation falls by more than this holds only float32 rounding.
@@ -60,7 +67,7 @@ class Start:
 def separate_roughly(
     rows: Rows, directions: Floats, glitch: Floats, *, weigh: bool, turn: bool
 ) -> tuple[Start, Mask]:
-    """Drop outliers and silence if `weigh`, and `turn`; also return the outliers.
+    """Drop fills, outliers and silence if `weigh`, and `turn`; also return outliers.
 
     Outliers are taken to be round after the map `glitch`.
     """
@@ -69,14 +76,19 @@ def separate_roughly(
     settle = Start.turned if turn else lambda start: start
     if not weigh:
         return settle(start), none
-    start = start.without(find_outliers(start.sampler))
-    outliers, found = start.dropped, settle(start)
-    silent = find_silence(found.sampler, found.directions)
-    if silent.any():
+    sample = start.sampler.draw(smallest_sample(rank))
+    start = start.without(find_fills(start.sampler, sample))
+    fills = start.dropped
+    start = start.without(fills | find_outliers(start.sampler))
+    outliers, found = start.dropped & ~fills, settle(start)
+    silent = fills | find_silence(found.sampler, found.directions)
+    if (silent > fills).any():
         found = settle(start.without(outliers | silent))
     if outliers.any():
         glitch = glitch @ np.linalg.inv(found.root)
         outliers = review_outliers(found.sampler, outliers, found.directions, glitch)
         start = found.without(outliers | silent)
         found = found if start is found else settle(start)
-    return found, found.dropped & ~silent
+    # Many fills are part of what the data looks like, as silence is.
+    usual = silent & ~fills if fills.mean() <= MOST_OUTLIERS else silent
+    return found, found.dropped & ~usual

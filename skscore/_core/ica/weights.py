@@ -27,7 +27,7 @@ Mask = NDArray[np.bool_]
 # and of the spread of silent rows, from none to that of strong sensor noise.
 _FAR, _QUIET = 10, (0.01, 0.04, 0.16)
 # A larger share of far rows is the data itself, in a nearly silent recording.
-_MOST_OUTLIERS = 0.03
+MOST_OUTLIERS = 0.03
 # The squared angle by which rounding to 8 bits may part the rows of one source.
 _ROUNDING = 1e-3
 # The share of a product of Student's t that lies so far out, in about any rank, and
@@ -43,6 +43,11 @@ _STANDS_OUT, _STRAYS = 0.05, 0.1
 _LEAK, _SHOWN = 0.1, 0.8
 # So many far rows are compared with each other one, and so many rows show silence.
 _MOST_COMPANIONS, _FEW = 2048, 128
+# The share of the variance along a fill value that its rows make up. The rows in which
+# sparse sources all rest make up under 1/e.
+_FILLED = 0.5
+# White rows that agree to so many decimals are copies; float32 holds few more.
+_DECIMALS = 3
 # Mean squares of white rows: a median that only sparse sources or pauses bring about,
 # and a level from which a row counts in full, so that no single one rules.
 _MOSTLY_QUIET, _FULL_VOICE = 0.5, 2
@@ -52,6 +57,10 @@ _LEAST_VOICE = 0.003
 
 def _fetch(rows: Rows) -> Floats:
     return to_numpy(rows.data).astype(np.float64)
+
+
+def _distances(rows: Rows, point: Floats) -> Floats:
+    return rows.map(lambda block: squared_lengths(block - like(point, block)))
 
 
 def voice(mean_squares: Array) -> Array:
@@ -71,6 +80,23 @@ def favour_loud(sampler: Sampler) -> Sampler:
     if 2 * np.sum((mean_squares < _MOSTLY_QUIET) * counts, dtype=float) <= rows.total:
         return sampler
     return Sampler(replace(rows, weights=counts * voice(mean_squares)))
+
+
+def find_fills(sampler: Sampler, sample: Rows) -> Mask:
+    """Return the copies of a far row, such as the zeros that stand for lost samples.
+
+    The rows of a rare source are no copies, unless most other rows have them too.
+    """
+    z, fills = _fetch(sample), np.zeros(len(sampler.rows), dtype=bool)
+    lengths, first, group, counts = np.unique_all(squared_lengths(z.round(_DECIMALS)))
+    shares = np.bincount(group, sample.weights) / sample.total
+    far = (shares * lengths > _FILLED) | (lengths > _FAR * sampler.loud)
+    filled = far & (counts > 1)
+    if shares[counts == 1].sum() > shares[(counts > 1) & ~filled].sum():
+        reach = sampler.rank * (10.0**-_DECIMALS) ** 2
+        for point in z[first[filled]]:
+            fills |= _distances(sampler.rows, point) < reach
+    return fills
 
 
 def _lone(sampler: Sampler, far: Mask) -> Mask:
@@ -97,7 +123,7 @@ def find_outliers(sampler: Sampler) -> Mask:
     """Return the far rows that share a direction with no others."""
     # A rare source's few rows stand out only once those of heavy tails are set aside.
     lone = _lone(sampler, _lone(sampler, sampler.lengths > _FAR * sampler.loud))
-    return lone & (lone.mean() <= _MOST_OUTLIERS)
+    return lone & (lone.mean() <= MOST_OUTLIERS)
 
 
 def review_outliers(
@@ -147,7 +173,7 @@ def find_silence(sampler: Sampler, sources: Floats) -> Mask:
     if (found := _silent_point(sampler)) is None:
         return none
     point, reach = found
-    silent = rows.map(lambda block: squared_lengths(block - like(point, block))) < reach
+    silent = _distances(rows, point) < reach
     weights = ~silent * np.float32(1 if rows.weights is None else rows.weights)
     if not weights.any():
         return none
