@@ -38,7 +38,7 @@ class ScoreMatchingGaussian(BaseGaussian):
         pair its own: 0 forces an edge, and ``np.inf`` forbids one.
     refit : bool, default=True
         False keeps the penalised minimiser, whose values are biased towards zero,
-        and in which near copies of a feature draw false edges.
+        and in which features that nearly determine each other draw false edges.
     covariance : "precomputed", default=None
         If "precomputed", `fit` takes a covariance matrix, and the mean is zero.
     max_iter : int, default=1000

@@ -20,6 +20,7 @@ from skscore._core.data.arrays import (
 )
 from skscore._core.experts.product import Experts, GaussianKernels, Product
 from skscore._core.gaussian.inverse import Definite, make_definite
+from skscore._core.gaussian.pruning import prune
 from skscore._core.gaussian.refit import Refitter
 from skscore._core.gaussian.selection import (
     Correlation,
@@ -146,7 +147,8 @@ class BaseGaussian(DensityModel):
         def attributes(solution: Solution) -> Attributes:
             K, shrinkage, unsettled = solution.precision, 0.0, {}
             if self.refit:
-                model, shrinkage, done = refitter.fit(K, refit_tol, self.max_iter)
+                graph = prune(K, correlation.exact, alpha)
+                model, shrinkage, done = refitter.fit(graph, refit_tol, self.max_iter)
                 if not done:
                     unsettled = {"converged_": False}
                     warn(

@@ -9,6 +9,7 @@ from scipy import sparse
 from skscore._core.data.arrays import Array, Floats, squared_lengths, to_numpy
 from skscore._core.data.blocks import map_blocks
 from skscore._core.gaussian.inverse import make_definite
+from skscore._core.gaussian.pruning import prune
 from skscore._core.gaussian.refit import Refitter
 from skscore._core.gaussian.selection import (
     Correlation,
@@ -115,6 +116,7 @@ class Fold:
         if self._refitter is None:
             model = make_definite(graph, self._correlation.matrix)
             return self._score(model.precision)
+        graph = prune(graph, self._correlation.exact, alpha)
         model = self._refitter.fit(graph, self._error, max_iter, rough=True).model
         return self._log_likelihood(model.precision, model.log_det)
 

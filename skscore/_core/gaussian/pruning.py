@@ -1,0 +1,79 @@
+"""Drop the edges that only make up for the penalty's bias.
+
+Where a feature's neighbours nearly determine it, their neighbours are almost as good a
+guide, and the penalised J spreads small entries over those at any penalty.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import minimum_spanning_tree
+
+from skscore._core.data.arrays import Floats
+from skscore._core.gaussian.selection import Penalty
+from skscore._core.gaussian.square import Indices, rows_of
+
+# Such edges are few between features that keep more than this share of their variance,
+# in the geometric mean of the two.
+_DETERMINED = 0.2
+# Keeps the correlations of copies definite, also if they were summed in float32.
+_JITTER = 1e-4
+# Strengths that agree to so many decimals are tied, so that rounding decides nothing.
+_DECIMALS = 6
+# Blocks of correlations are gathered up to so many entries, which stay in the cache.
+_BATCH_ENTRIES = 2**16
+
+
+def _equal_rows(K: sparse.csr_array) -> Iterator[Indices]:
+    """Yield where the rows of K are stored, in batches of one length above 1."""
+    lengths = np.diff(K.indptr)
+    for length in np.unique(lengths[lengths > 1]).tolist():
+        starts, size = K.indptr[:-1][lengths == length], 1 + _BATCH_ENTRIES // length**2
+        for first in range(0, len(starts), size):
+            yield starts[first : first + size, None] + np.arange(length)
+
+
+def _worth_keeping(
+    K: sparse.csr_array, S: Floats, costs: Floats
+) -> tuple[NDArray[np.bool_], Floats]:
+    """Return the entries that each feature keeps, and the variance that they leave.
+
+    It takes its neighbours from the strongest on, as far as makes the logarithm of
+    that variance, plus their `costs`, least.
+    """
+    rows, columns = rows_of(K), K.indices
+    strengths = (np.abs(K.data) / K.diagonal()[columns] ** 0.5).round(_DECIMALS)
+    order = np.lexsort((-strengths, costs > 0, rows == columns, rows))
+    kept, residuals = np.zeros(K.nnz, dtype=bool), np.ones(len(S))
+    for slots in _equal_rows(K):
+        slots = order[slots]
+        around, places = columns[slots], np.arange(slots.shape[1])
+        blocks = S[around[:, :, None], around[:, None]] + _JITTER * np.eye(len(places))
+        # The feature comes last, so that row of the factor splits its variance.
+        left = (np.linalg.cholesky(blocks)[:, -1, ::-1] ** 2).cumsum(axis=1)[:, ::-1]
+        spent = costs[slots].cumsum(axis=1) - costs[slots]
+        counts = (np.log(left) + spent).argmin(axis=1)
+        kept[slots] = places < counts[:, None]
+        residuals[around[:, -1]] = left[np.arange(len(left)), counts]
+    return kept, residuals
+
+
+def prune(K: sparse.csr_array, S: Floats, alpha: Penalty) -> sparse.csr_array:
+    """Return K without the edges of determined features that neither end keeps.
+
+    An edge costs what a partial correlation of `alpha` would gain.
+    """
+    rows, columns = rows_of(K), K.indices
+    costs = np.broadcast_to(alpha, S.shape)[rows, columns] ** 2
+    costs[rows == columns] = 0
+    kept, residuals = _worth_keeping(K, S, costs)
+    kept |= (costs == 0) | (residuals[rows] * residuals[columns] > _DETERMINED**2)
+    if kept.all():
+        return K
+    # Features that each have a copy need nothing else, which must not cut them apart.
+    distances = 2 - np.abs(S[rows, columns]).round(_DECIMALS)
+    tree = minimum_spanning_tree(sparse.csr_array((distances, columns, K.indptr)))
+    wanted = sparse.csr_array((kept, columns, K.indptr)) + tree
+    return K * ((wanted + wanted.T) != 0)
