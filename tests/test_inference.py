@@ -182,3 +182,15 @@ def test_a_grid_search_compiles_once(X):
     before = set(compiling._memory)
     GridSearchCV(model, {"tol": [1e-3, 1e-4]}, cv=3).fit(X[:1000])
     assert set(compiling._memory) == before
+
+
+def test_a_quadratic_in_calendar_years_is_least_squares(rng):
+    def trend(x, p):
+        return -p[3] * (x[0] - p[0] * x[1] ** 2 - p[1] * x[1] - p[2]) ** 2 / 2
+
+    years = rng.integers(2015, 2025, 2000)
+    y = 0.1 * (years - 2020) ** 2 + rng.normal(size=2000)
+    model = ScoreMatchingDensity(trend, [0, 0, 0, 1], given=[1]).fit(np.c_[y, years])
+    fitted, covariance = np.polyfit(years - 2020, y, 2, cov=True)
+    assert model.params_[0] == pytest.approx(fitted[0], rel=1e-3)
+    assert model.standard_errors_[0] == pytest.approx(covariance[0, 0] ** 0.5, rel=0.1)

@@ -24,6 +24,8 @@ _SOME = 8192
 _PATIENCE = 200
 # The share by which a symmetric start is disturbed: far above rounding, yet small.
 _NUDGE = 0.01
+# Of a sum whose parts cancel, rounding leaves less than this share.
+_CANCELLED = 1e-12
 
 
 class Measured(NamedTuple):
@@ -130,7 +132,7 @@ class Minimiser:
             lambda *part: [self._formula.information(theta, *part)], rows
         )
         sizes, information = found[0], found[1:]
-        self._active = ~(np.diag(information) < NOTHING * sizes)
+        self._active = ~(np.diag(information) < _CANCELLED * sizes)
         return self._cleaned(information)
 
     def _take_hessian(self, theta: Floats, rows: Rows) -> Floats:

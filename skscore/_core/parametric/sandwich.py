@@ -6,14 +6,17 @@ from scipy.linalg import qr
 from skscore._core.data.arrays import Floats
 from skscore._core.linear.moments import reciprocal
 
-# With a unit diagonal, a smaller eigenvalue of a sum over rows is rounding.
-NOTHING = 1e-12
+# Ten times what rounding makes of a zero eigenvalue, as a share of the largest. A real
+# one can be little more, as with a quadratic in calendar years.
+NOTHING = 1e-14
 
 
 def scaled_eigh(matrix: Floats) -> tuple[Floats, Floats, Floats]:
-    """Decompose a matrix after scaling it to a unit diagonal; return the scale too."""
+    """Decompose a matrix, scaled to an even diagonal and norm 1; add the scale."""
     scale = reciprocal(np.sqrt(np.abs(np.diag(matrix))))
-    return *np.linalg.eigh(matrix * scale * scale[:, None]), scale
+    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
+    largest = np.abs(values).max(initial=1)
+    return values / largest, vectors, scale / np.sqrt(largest)
 
 
 def sandwich(hessian: Floats, outer: Floats) -> Floats:
@@ -23,7 +26,7 @@ def sandwich(hessian: Floats, outer: Floats) -> Floats:
     """
     # A change that leaves the density as it is changes no row's loss.
     values, vectors, scale = scaled_eigh(outer)
-    shares = vectors[:, values < 100 * NOTHING]
+    shares = vectors[:, values < NOTHING]
     idle = np.where(scale > 0, scale, 1)[:, None] * shares
     own = np.abs(np.diag(hessian))
     shares = shares[:, np.vecdot(idle.T, idle.T @ hessian) <= 0.05 * own @ idle**2]
@@ -36,7 +39,7 @@ def sandwich(hessian: Floats, outer: Floats) -> Floats:
     half = np.zeros((len(free), 0))
     if free.any():
         values, vectors, scale = scaled_eigh(hessian[np.ix_(free, free)])
-        flat = values < 1000 * NOTHING
+        flat = values < NOTHING
         undetermined[free] |= (np.abs(vectors[:, flat]) > 0.05).any(axis=1)
         half = np.zeros((len(free), np.count_nonzero(~flat)))
         half[free] = scale[:, None] * vectors[:, ~flat] / np.sqrt(values[~flat])
