@@ -352,7 +352,8 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
                 f"The data does not determine {', '.join(names[:8])}"
                 f"{', ...' * (len(names) > 8)}, so their values mean nothing. An "
                 "additive constant is such a parameter, as are those that can make up "
-                "for one another. Centring and scaling X may help."
+                "for one another. Centring and scaling X may help, or init_params on "
+                "the scale of X."
             )
         errors = np.nan if covariance is None else np.sqrt(np.abs(np.diag(covariance)))
         errors = np.where(undetermined, np.inf, errors)

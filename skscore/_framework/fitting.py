@@ -169,5 +169,7 @@ def run_solver(
         )
     if not getattr(estimator, "whiten", True):
         advice += " With whiten=False, X should be well conditioned and of order 1."
+    if hasattr(estimator, "init_params"):
+        advice += " But first check that init_params is on the scale of X."
     warn(f"{name} did not converge {advice}", ConvergenceWarning)
     return fitted(progress)
