@@ -8,24 +8,33 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
+from scipy.special import chdtri, expit, logit
 
 from skscore._core.data.arrays import (
     Array,
     Floats,
-    like,
     namespace,
     squared_lengths,
     to_numpy,
     unit_rows,
 )
 from skscore._core.data.rows import Rows, Sampler
+from skscore._core.linear.whitening import affine_map
 
 Mask = NDArray[np.bool_]
 
-# Squared lengths, as multiples of `Sampler.loud`: of a row that may be an outlier,
-# and of the spread of silent rows, from none to that of strong sensor noise.
-_FAR, _QUIET = 10, (0.01, 0.04, 0.16)
+# The squared length of a row that may be an outlier, as a multiple of `Sampler.loud`.
+_FAR = 10
+# The same for the spread of silent rows: the least that faint sound takes up, and that
+# of strong sensor noise, in the geometric mean over directions.
+_NARROWEST, _WIDEST = 0.002, 0.05
+# Squared distances between white rows below this are float32's rounding.
+_RESOLUTION = np.finfo(np.float32).eps ** 1.5
+# The search for silence starts from this share of the rows, which is less than any that
+# matters, and leaves out this share of a Gaussian, so as not to run on into the rest.
+_SEED, _FRINGE = 0.08, 0.005
+# With so many rows, that start has a few for each direction of its covariance.
+_ROWS_A_DIRECTION = 32
 # A larger share of far rows is the data itself, in a nearly silent recording.
 MOST_OUTLIERS = 0.03
 # The squared angle by which rounding to 8 bits may part the rows of one source.
@@ -38,7 +47,7 @@ _TAIL, _EM_STEPS = 0.1, 20
 _WIDTH_COST = 1.5
 # Silence has twice the rows of any other cluster and this share more, and its
 # surroundings add no more than this share to it.
-_STANDS_OUT, _STRAYS = 0.05, 0.1
+_STANDS_OUT, _STRAYS = 0.05, 0.15
 # Rough filters leak this share of a row's peak, and show this share of the rests.
 _LEAK, _SHOWN = 0.1, 0.8
 # So many far rows are compared with each other one, and so many rows show silence.
@@ -59,8 +68,9 @@ def _fetch(rows: Rows) -> Floats:
     return to_numpy(rows.data).astype(np.float64)
 
 
-def _distances(rows: Rows, point: Floats) -> Floats:
-    return rows.map(lambda block: squared_lengths(block - like(point, block)))
+def _within(rows: Rows, point: Floats, root: Floats) -> Mask:
+    """Return the rows that are within 1 of `point`, after the map `root`."""
+    return rows.then(affine_map(point, root.T, rows.dtype)).map(squared_lengths) < 1
 
 
 def voice(mean_squares: Array) -> Array:
@@ -93,9 +103,9 @@ def find_fills(sampler: Sampler, sample: Rows) -> Mask:
     far = (shares * lengths > _FILLED) | (lengths > _FAR * sampler.loud)
     filled = far & (counts > 1)
     if shares[counts == 1].sum() > shares[(counts > 1) & ~filled].sum():
-        reach = sampler.rank * (10.0**-_DECIMALS) ** 2
+        root = np.eye(sampler.rank) * 10**_DECIMALS / sampler.rank**0.5
         for point in z[first[filled]]:
-            fills |= _distances(sampler.rows, point) < reach
+            fills |= _within(sampler.rows, point, root)
     return fills
 
 
@@ -152,28 +162,50 @@ def review_outliers(
     return far
 
 
-def _silent_point(sampler: Sampler) -> tuple[Floats, float] | None:
-    """Return the middle and squared radius of a cluster that stands out and apart."""
-    z = _fetch(sampler.rows.subsample(_FEW))
-    distances = squared_lengths(z) + squared_lengths(z)[:, None] - 2 * z @ z.T
-    for reach in np.multiply(_QUIET, sampler.loud) + np.finfo(np.float32).eps ** 1.5:
-        close = distances < reach
-        inside = close[close.sum(axis=1).argmax()]
-        rival = (close[~inside] & ~inside).sum(axis=1).max(initial=0)
-        if inside.sum() >= 2 * rival + _STANDS_OUT * _FEW:
-            around = squared_lengths(z - z[inside].mean(axis=0))
-            if np.sum(around < 4 * reach) <= (1 + _STRAYS) * np.sum(around < reach):
-                return z[inside].mean(axis=0), reach
-    return None
+def _between(z: Floats) -> Floats:
+    return squared_lengths(z) + squared_lengths(z)[:, None] - 2 * z @ z.T
+
+
+def _quiet_cluster(sampler: Sampler) -> tuple[Floats, Floats] | None:
+    """Return the middle of a narrow cluster that stands out and apart, and its metric.
+
+    Whitening stretches sensor noise in some directions, so the cluster grows from the
+    densest spot as a Gaussian would, until it meets a gap.
+    """
+    rank, least = sampler.rank, _NARROWEST * sampler.loud + _RESOLUTION
+    z = _fetch(sampler.rows.subsample(max(2 * _FEW, _ROWS_A_DIRECTION * rank)))
+    few, reach = z[:: max(len(z) // _FEW, 1)], chdtri(rank, _FRINGE)
+    distances = _between(few)
+    radius = np.sort(distances)[:, int(_SEED * len(few))].min() + least
+    point = few[(distances <= radius).sum(axis=1).argmax()]
+    inside = squared_lengths(z - point) <= radius
+    for _ in range(_EM_STEPS):
+        point = z[inside].mean(axis=0)
+        offsets = z[inside] - point
+        values, vectors = np.linalg.eigh(offsets.T @ offsets / len(offsets))
+        values += least / reach
+        if rank * np.exp(np.log(values).mean()) > _WIDEST * sampler.loud:
+            return None
+        # The cluster ends at 1 in this metric: well past its fringe, if it has a gap.
+        root = vectors / np.sqrt(2 * reach * values)
+        distances = squared_lengths((z - point) @ root)
+        before, inside = inside, distances < 1 / 2
+        if np.array_equal(before, inside):
+            break
+    others = few[squared_lengths((few - point) @ root) >= 1]
+    rival = (_between(others @ root) < 1).sum(axis=1).max(initial=0)
+    stands_out = len(few) - len(others) >= 2 * rival + _STANDS_OUT * _FEW
+    apart = np.sum(distances < 2) <= (1 + _STRAYS) * np.sum(distances < 1)
+    return (point, root) if stands_out and apart else None
 
 
 def find_silence(sampler: Sampler, sources: Floats) -> Mask:
     """Return the rows where all is silent, unless these `sources` explain them."""
     rows, none = sampler.rows, np.zeros(len(sampler.rows), dtype=bool)
-    if (found := _silent_point(sampler)) is None:
+    if (found := _quiet_cluster(sampler)) is None:
         return none
-    point, reach = found
-    silent = _distances(rows, point) < reach
+    point, root = found
+    silent = _within(rows, point, root)
     weights = ~silent * np.float32(1 if rows.weights is None else rows.weights)
     if not weights.any():
         return none
