@@ -146,6 +146,16 @@ def test_hot_pixels_do_not_pass_for_noise(n_channels, share, rng):
     assert error(result[~hot], clean[~hot]) < 3
 
 
+@pytest.mark.parametrize(("mark", "share"), [(-9999, 0.03), (9.96921e36, 0.002)])
+def test_scattered_marks_stay_and_do_little_harm(noisy, fitted, mark, share, rng):
+    lost = rng.random(noisy.shape) < share
+    marked = np.where(lost, mark, noisy)
+    result = make(marked).fit_transform(marked)
+    assert_array_equal(result[lost], mark)
+    whole = error(fitted.transform(noisy), GREY)
+    assert error(result[~lost], GREY[~lost]) < 1.15 * whole
+
+
 def test_smooth_print_and_masks_are_left_alone(rng):
     page = Image.new("L", (110, 96), 255)
     for top in range(0, 96, 12):

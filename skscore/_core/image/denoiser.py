@@ -6,9 +6,9 @@ from itertools import pairwise, product
 from math import isqrt
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, median_filter
 
-from skscore._core.data.arrays import Floats, like
+from skscore._core.data.arrays import Array, Floats, like
 from skscore._core.image.noise import whitened
 from skscore._core.image.stages import collaborate, threshold
 
@@ -25,6 +25,8 @@ _FLOAT32_RANGE = 2**10
 # A nudge, in deviations of the noise, that is small but carries some responses across
 # their thresholds.
 _NUDGE = 0.1
+# A pixel so many times the picture's usual contrast from its neighbours is none of it.
+_HOT = 20
 
 
 def _halve(planes: Floats) -> Floats:
@@ -40,6 +42,18 @@ def _blend(fine: Floats, coarse: Floats) -> Floats:
     odd = [(0, side) for side in np.subtract(fine.shape, change.shape)]
     change = np.pad(change, odd, mode="edge")
     return fine + gaussian_filter(change, _BLEND, axes=(1, 2))
+
+
+def _hide_hot_pixels(planes: Floats) -> Array:
+    """Overwrite them, as no patch that holds one is like another; say where."""
+    sizes = np.abs(planes)
+    limit = _HOT * max(np.median(sizes[:, ::3, ::3]), 1)
+    if sizes.max() <= limit:
+        return np.zeros(planes.shape[1:], dtype=bool)
+    around = median_filter(planes, 3, axes=(1, 2))
+    hot = (np.abs(planes - around) > limit).any(axis=0)
+    planes[:, hot] = around[:, hot]
+    return hot
 
 
 def _stretches(length: int, side: int, margin: int) -> Iterator[tuple[slice, ...]]:
@@ -70,9 +84,11 @@ class Denoiser:
     def correction(self, tile: Floats) -> Floats:
         """Return what to add to a picture that fits in memory several times."""
         planes = whitened(tile, self.noise).transpose(2, 0, 1)
+        hot = _hide_hot_pixels(planes)
         narrow = np.abs(planes).max() < _FLOAT32_RANGE
         planes = planes.astype(np.float32 if narrow else np.float64, order="C")
         change = self._scales(planes, _N_HALVINGS) - planes
+        change[:, hot] = 0
         return change.transpose(1, 2, 0) @ self.noise.T
 
     def tiles(self, picture: Floats) -> Iterator[tuple[tuple[slice, ...], ...]]:

@@ -106,9 +106,8 @@ def _fine_detail(pictures: Sequence[Floats]) -> Floats:
     typical = np.median(activity, axis=0)
     order = np.argsort((activity / np.where(typical > 0, typical, np.inf)).sum(axis=1))
     calm = order[: max(int(_CALM_SHARE * len(order)), size * size)]
-    real = np.abs(fine[calm]).mean((0, 2)) > _NEGLIGIBLE * np.abs(patches[calm]).mean(
-        (0, 2)
-    )
+    level = np.median(np.abs(patches[calm]), (0, 2))  # which no mark can raise
+    real = np.abs(fine[calm]).mean((0, 2)) > _NEGLIGIBLE * level
     return (fine[calm].mT * real).reshape(-1, patches.shape[1])
 
 
