@@ -78,6 +78,33 @@ def test_lost_samples_are_no_source(model, n_lost, size, fills, rng):
     assert_same_sources(model.fit_transform(X)[n_lost:], sources[n_lost:], 0.01)
 
 
+@pytest.mark.parametrize("lazy", [False, True])
+def test_lost_samples_beside_larger_outliers(lazy, rng):
+    sources = rng.laplace(size=(4000, 6))
+    X = mix(sources, rng) + 100
+    X[:200], X[200:220] = 0, 2000 * rng.normal(size=(20, 6))
+    given = pytest.importorskip("dask.array").from_array(X, (500, 6)) if lazy else X
+    found = ScoreMatchingICA(random_state=0).fit(given).transform(X)
+    assert_same_sources(found[220:], sources[220:], 0.01)
+
+
+@pytest.mark.parametrize(("size", "noise"), [(5, 0.5), (20, 2)])
+def test_silence_whose_noise_is_strong_in_one_direction(size, noise, rng):
+    sources = draw_sources("uniform", 5000, size, rng)
+    heard = np.r_[sources, np.zeros_like(sources)]
+    heard += np.r_[noise, [0.03] * (size - 1)] * rng.normal(size=heard.shape)
+    found = ScoreMatchingICA(random_state=0).fit_transform(mix(heard, rng))
+    assert_same_sources(found[:5000], heard[:5000], 0.02)
+
+
+@pytest.mark.parametrize("noise", [0, 0.001])
+def test_silence_in_24_rows_of_25(noise, rng):
+    sources = draw_sources("uniform", 2000, 5, rng)
+    X = np.r_[mix(sources, rng), noise * rng.normal(size=(48_000, 5))]
+    found = ScoreMatchingICA(random_state=0).fit_transform(X)
+    assert_same_sources(found[:2000], sources, 0.01)
+
+
 def test_a_few_lost_samples_leave_the_density_alone(rng):
     X = mix(rng.laplace(size=(10_000, 5)), rng) + 500
     clean, torn = (

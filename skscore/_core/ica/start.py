@@ -76,10 +76,12 @@ def separate_roughly(
     settle = Start.turned if turn else lambda start: start
     if not weigh:
         return settle(start), none
-    sample = start.sampler.draw(smallest_sample(rank))
-    start = start.without(find_fills(start.sampler, sample))
-    fills = start.dropped
-    start = start.without(fills | find_outliers(start.sampler))
+    start = start.without(find_outliers(start.sampler))
+    fills = find_fills(start.sampler, start.sampler.draw(smallest_sample(rank)))
+    if fills.any():  # they may have hidden other outliers
+        start = start.without(start.dropped | fills)
+        start = start.without(start.dropped | find_outliers(start.sampler))
+    fills &= start.dropped
     outliers, found = start.dropped & ~fills, settle(start)
     silent = fills | find_silence(found.sampler, found.directions)
     if (silent > fills).any():

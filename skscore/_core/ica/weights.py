@@ -15,7 +15,6 @@ from skscore._core.data.arrays import (
     Floats,
     namespace,
     squared_lengths,
-    to_numpy,
     unit_rows,
 )
 from skscore._core.data.rows import Rows, Sampler
@@ -65,7 +64,7 @@ _LEAST_VOICE = 0.003
 
 
 def _fetch(rows: Rows) -> Floats:
-    return to_numpy(rows.data).astype(np.float64)
+    return rows.map(lambda block: block).astype(np.float64)
 
 
 def _within(rows: Rows, point: Floats, root: Floats) -> Mask:
@@ -184,7 +183,8 @@ def _quiet_cluster(sampler: Sampler) -> tuple[Floats, Floats] | None:
         offsets = z[inside] - point
         values, vectors = np.linalg.eigh(offsets.T @ offsets / len(offsets))
         values += least / reach
-        if rank * np.exp(np.log(values).mean()) > _WIDEST * sampler.loud:
+        # `loud` is itself that of silence if nearly all rows are silent.
+        if rank * np.exp(np.log(values).mean()) > _WIDEST * max(sampler.loud, rank):
             return None
         # The cluster ends at 1 in this metric: well past its fringe, if it has a gap.
         root = vectors / np.sqrt(2 * reach * values)
