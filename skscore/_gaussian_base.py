@@ -147,7 +147,7 @@ class BaseGaussian(DensityModel):
         def attributes(solution: Solution) -> Attributes:
             K, shrinkage, unsettled = solution.precision, 0.0, {}
             if self.refit:
-                graph = prune(K, correlation.exact, alpha)
+                graph = prune(K, correlation.exact, moments.n_samples, alpha)
                 model, shrinkage, done = refitter.fit(graph, refit_tol, self.max_iter)
                 if not done:
                     unsettled = {"converged_": False}

@@ -31,7 +31,7 @@ def test_a_total_draws_no_edges_beyond_its_parts(rng):
     found = edges(ScoreMatchingGaussianCV(), np.c_[X, total])
     expected = np.pad(CHAIN, (0, 1))
     expected[::2, ::2] = True
-    assert found[~expected].sum() <= 2
+    assert found[~expected].sum() <= 6  # of 129
 
 
 @pytest.mark.parametrize("alpha", [0.03, 0.1, 0.3])
@@ -45,6 +45,20 @@ def test_features_with_copies_stay_linked(rng):
     X = chain(0.5, 1000, rng).repeat(2, axis=1) + 0.05 * rng.normal(size=(1000, 40))
     found = edges(ScoreMatchingGaussian(0.15), X).reshape(20, 2, 20, 2)
     assert found.any(axis=(1, 3))[CHAIN].all()
+
+
+def test_the_weak_edges_of_a_clique_stay(rng):
+    X = rng.normal(size=(1000, 10)) + 3 * rng.normal(size=(1000, 1))
+    assert edges(ScoreMatchingGaussian(0.2), X).sum() == 45
+
+
+def test_exact_copies_give_one_graph_in_any_order(rng):
+    X, order = chain(0.9, 500, rng)[:, np.r_[:20, 3, 4, 11]], rng.permutation(23)
+    graph, turned = (
+        ScoreMatchingGaussian(0.2).fit(rows).precision_ != 0
+        for rows in (X, X[:, order])
+    )
+    assert_array_equal(graph[order][:, order], turned)
 
 
 def test_a_forced_edge_stays(rng):

@@ -100,7 +100,7 @@ class Fold:
             Refitter(self._correlation.exact, train.n_samples) if refit else None
         )
         # A refit need not be much finer than the sampling error of a correlation.
-        self._error = 2 * train.n_samples**-0.5
+        self._error, self._n_samples = 2 * train.n_samples**-0.5, train.n_samples
         self._solution: Solution | None = None
         self.degree = 0.0  # the mean number of neighbours, at the last penalty
 
@@ -116,7 +116,7 @@ class Fold:
         if self._refitter is None:
             model = make_definite(graph, self._correlation.matrix)
             return self._score(model.precision)
-        graph = prune(graph, self._correlation.exact, alpha)
+        graph = prune(graph, self._correlation.exact, self._n_samples, alpha)
         model = self._refitter.fit(graph, self._error, max_iter, rough=True).model
         return self._log_likelihood(model.precision, model.log_det)
 

@@ -18,8 +18,13 @@ from skscore._core.gaussian.square import Indices, rows_of
 # Such edges are few between features that keep more than this share of their variance,
 # in the geometric mean of the two.
 _DETERMINED = 0.2
-# Keeps the correlations of copies definite, also if they were summed in float32.
-_JITTER = 1e-4
+# No penalty counts for more than this, the partial correlation in the tightest chain.
+_STRONG = 0.5
+# Edges that were chosen for looking strong gain up to so many squared standard errors
+# each by chance, and so many more together.
+_CHANCE_EACH, _CHANCE = 4, 6
+# Keeps the correlations of copies definite, far above their rounding.
+_JITTER = 1e-8
 # Strengths that agree to so many decimals are tied, so that rounding decides nothing.
 _DECIMALS = 6
 # Blocks of correlations are gathered up to so many entries, which stay in the cache.
@@ -36,12 +41,13 @@ def _equal_rows(K: sparse.csr_array) -> Iterator[Indices]:
 
 
 def _worth_keeping(
-    K: sparse.csr_array, S: Floats, costs: Floats
+    K: sparse.csr_array, S: Floats, costs: Floats, n_samples: float
 ) -> tuple[NDArray[np.bool_], Floats]:
     """Return the entries that each feature keeps, and the variance that they leave.
 
     It takes its neighbours from the strongest on, as far as makes the logarithm of
-    that variance, plus their `costs`, least.
+    that variance, plus their `costs`, least. It keeps the rest too, if together they
+    gain more than chance would, as the many weak edges of a clique do.
     """
     rows, columns = rows_of(K), K.indices
     strengths = (np.abs(K.data) / K.diagonal()[columns] ** 0.5).round(_DECIMALS)
@@ -55,25 +61,34 @@ def _worth_keeping(
         left = (np.linalg.cholesky(blocks)[:, -1, ::-1] ** 2).cumsum(axis=1)[:, ::-1]
         spent = costs[slots].cumsum(axis=1) - costs[slots]
         counts = (np.log(left) + spent).argmin(axis=1)
-        kept[slots] = places < counts[:, None]
-        residuals[around[:, -1]] = left[np.arange(len(left)), counts]
+        each = np.arange(len(left))
+        residuals[around[:, -1]] = left[each, counts]
+        gains = np.log(left[each, counts] / left[:, -1])
+        chance = (_CHANCE_EACH * (places[-1] - counts) + _CHANCE) / n_samples
+        counts[gains > chance] = places[-1]
+        # A tie with the last one taken is taken too, whatever the order of the columns.
+        least = np.where(counts, strengths[slots[each, counts - 1]], np.inf)
+        kept[slots] = (places < counts[:, None]) | (strengths[slots] == least[:, None])
     return kept, residuals
 
 
-def prune(K: sparse.csr_array, S: Floats, alpha: Penalty) -> sparse.csr_array:
+def prune(
+    K: sparse.csr_array, S: Floats, n_samples: float, alpha: Penalty
+) -> sparse.csr_array:
     """Return K without the edges of determined features that neither end keeps.
 
     An edge costs what a partial correlation of `alpha` would gain.
     """
     rows, columns = rows_of(K), K.indices
-    costs = np.broadcast_to(alpha, S.shape)[rows, columns] ** 2
+    costs = np.minimum(np.broadcast_to(alpha, S.shape)[rows, columns], _STRONG) ** 2
     costs[rows == columns] = 0
-    kept, residuals = _worth_keeping(K, S, costs)
+    kept, residuals = _worth_keeping(K, S, costs, n_samples)
     kept |= (costs == 0) | (residuals[rows] * residuals[columns] > _DETERMINED**2)
     if kept.all():
         return K
     # Features that each have a copy need nothing else, which must not cut them apart.
     distances = 2 - np.abs(S[rows, columns]).round(_DECIMALS)
     tree = minimum_spanning_tree(sparse.csr_array((distances, columns, K.indptr)))
-    wanted = sparse.csr_array((kept, columns, K.indptr)) + tree
+    kept |= np.isin(distances, tree.data)
+    wanted = sparse.csr_array((kept, columns, K.indptr))
     return K * ((wanted + wanted.T) != 0)
