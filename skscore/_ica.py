@@ -45,8 +45,8 @@ class ScoreMatchingICA(BaseICA):
         "logistic", "logcosh" and "student_t" are fixed shapes with heavy tails,
         which cannot separate light-tailed sources. See :mod:`skscore.densities`.
     objective : {"score_matching", "likelihood"}, default="score_matching"
-        What the unmixing matrix optimises. Learnt densities always come from
-        score matching. With them, outliers and silence are left out, and the
+        What the unmixing matrix optimises. Densities are learnt alike under
+        both. With learnt ones, outliers and silence are left out, and the
         likelihood takes over where score matching has no sound minimum.
     whiten : bool, default=True
         Whether score matching is done on whitened data, which makes the fit

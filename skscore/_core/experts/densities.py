@@ -151,7 +151,7 @@ class Logistic(_Fused):
 
 
 class Adaptive(_Fused):
-    """A shape of its own for each source, learnt by score matching.
+    """A shape of its own for each source, learnt from the data.
 
     With t = s − ``location_``, the derivative of G is a line plus a polynomial in
     tanh(t). That covers heavy and light tails, skew and two modes. Its tails

@@ -8,25 +8,39 @@ from skscore._core.experts.densities import Density
 
 # Nodes end near 1e38, beyond which even a tail of |s|^−1.15 holds next to nothing.
 _REACH = 4.5
+# Steps of 0.03 near the middle resolve the sharpest peak that is learnt.
+_STEP = 0.015
 
 
-def _masses(density: Density, weights: Floats, step: float) -> tuple[Floats, Floats]:
-    """Return nodes, and the log of the mass of exp(αG) that each stands for."""
+def grid(step: float = _STEP) -> tuple[Floats, Floats]:
+    """Return nodes around zero, and the log of the width that each stands for."""
     # Nodes that spread faster and faster reach even power tails in a few hundred
     # steps, and equal steps in t give an error that falls exponentially.
     t = np.arange(-_REACH, _REACH + step / 2, step)
     inner = 2 * np.sinh(t)
-    nodes, widths = np.sinh(inner), 2 * np.cosh(inner) * np.cosh(t) * step
+    return np.sinh(inner), np.log(2 * np.cosh(inner) * np.cosh(t) * step)
+
+
+def _masses(density: Density, weights: Floats, step: float) -> tuple[Floats, Floats]:
+    """Return nodes, and the log of the mass of exp(αG) that each stands for."""
+    nodes, log_widths = grid(step)
     nodes = np.tile(nodes, (len(weights), 1)).T + density._middle
     with np.errstate(over="ignore", divide="ignore"):
         values = density.log_density(nodes)
-    return nodes, values * weights + np.log(widths)[:, None]
+    return nodes, values * weights + log_widths[:, None]
 
 
 def log_normalisers(density: Density, weights: Floats) -> Floats:
     """Return log ∫ exp(α_k G_k(s)) ds for each component."""
-    _, masses = _masses(density, weights, step=0.015)
+    _, masses = _masses(density, weights, _STEP)
     return logsumexp(masses, axis=0)
+
+
+def variances(density: Density, weights: Floats) -> Floats:
+    """Return the variance of each exp(α_k G_k)."""
+    nodes, masses = _masses(density, weights, _STEP)
+    shares = softmax(masses, axis=0)
+    return (shares * (nodes - (shares * nodes).sum(axis=0)) ** 2).sum(axis=0)
 
 
 def draw_sources(

@@ -25,7 +25,8 @@ from skscore._core.data.rows import Rows
 from skscore._core.experts.densities import Adaptive
 from skscore._core.experts.polynomials import LINE, derivative_table, tanh_terms
 from skscore._core.experts.product import Experts
-from skscore._core.experts.quadrature import log_normalisers
+from skscore._core.experts.quadrature import log_normalisers, variances
+from skscore._core.ica.likeliest import likeliest, mean_statistics
 from skscore._core.ica.weights import voice
 
 # Degrees in u: enough for tails and skew, and enough for edges and modes.
@@ -50,6 +51,10 @@ _RIDGE = 1e-5
 _FALL, _LEAST_FALL = 0.7, 0.1
 # The best of all directions in noise gains about so many nats for each dimension.
 _SEARCH = 1.5
+# A shape that misses its source's variance by this factor is fitted by likelihood. That
+# costs some `score`, so it is phased in over these gains in nats, which are more than
+# heavy tails alone give.
+_MISPLACED, _CLEAR_GAIN = 2, (0.1, 0.25)
 # Each set of the three rules for tails that may bind.
 _BINDING = np.array(list(product([0.0, 1.0], repeat=3))[1:])[:, None, :]
 
@@ -182,24 +187,37 @@ class Shapes:
         return Experts(self._directions, self._scales, np.ones(len(shares)), density)
 
     def describe(self, rows: Rows, smoothing: float) -> tuple[Experts, Array]:
-        """Return the shapes, or a Gaussian where new rows would be likelier under it.
+        """Return the shapes, or others under which new rows would be clearly likelier.
 
-        Score matching sees only slopes, and may put mass between separate values.
         Also say which sources the rows cannot tell from a Gaussian.
         """
         experts = self.experts(smoothing)
-        density = experts.density
+        density, weights = experts.density, experts.weights
         assert isinstance(density, Adaptive)
+        shapes = density.coefficients_
+        line = np.c_[-np.ones_like(weights), self._mean] / self._variance[:, None]
+        gaussians = np.pad(line, [(0, 0), (0, FULL)])
+        # Akaike's correction, for the shape's terms and for the search of its filter.
+        chance = (FULL + _SEARCH * len(shapes)) / rows.worth
 
         def kernel(block: Array, weight: Array = None) -> list[Array]:
             values = density.log_density(project(block, experts.filters))
             return [column_sums(values, weight)]
 
-        gain = rows.mean(kernel)[0] - log_normalisers(density, experts.weights)
-        gain += (1 + np.log(2 * np.pi * self._variance)) / 2
-        # Akaike's correction, for the shape's terms and for the search of its filter.
-        chance = (FULL + _SEARCH * len(gain)) / rows.worth
-        line = np.c_[-np.ones_like(gain), self._mean] / self._variance[:, None]
-        worse = gain < chance
-        density.coefficients_[worse] = np.pad(line[worse], [(0, 0), (0, FULL)])
-        return experts, np.abs(gain) < chance
+        def gains() -> Floats:
+            entropies = (1 + np.log(2 * np.pi * self._variance)) / 2
+            return rows.mean(kernel)[0] - log_normalisers(density, weights) + entropies
+
+        gain, ratios = gains(), variances(density, weights) / self._variance
+        weak, worse = np.abs(gain) < chance, gain < chance
+        shapes[worse], gain[worse] = gaussians[worse], 0
+        if (off := np.maximum(ratios, 1 / ratios) > _MISPLACED).any():
+            before, filters = shapes.copy(), experts.filters[off]
+            means = mean_statistics(rows, filters, self._location[off], FULL)
+            roughness = (_LEAST_SMOOTHING + 2 / rows.worth) * _tables(FULL)[1]
+            for k, own in zip(np.flatnonzero(off), means, strict=True):
+                shapes[k] = likeliest(gaussians[k], own, roughness, rows.worth)
+            shares = np.interp(gains() - gain - chance, _CLEAR_GAIN, [0, 1])
+            shapes += (1 - shares)[:, None] * (before - shapes)
+            weak &= shares == 0
+        return experts, weak
