@@ -105,6 +105,14 @@ def test_silence_in_24_rows_of_25(noise, rng):
     assert_same_sources(found[:2000], sources, 0.01)
 
 
+def test_lost_samples_beside_a_trigger_that_goes_on(rng):
+    sources = np.c_[rng.laplace(size=(10_000, 5)), events(rng, 10_000, 1, 200)]
+    X = np.c_[mix(sources[:, :5], rng) + 100, sources[:, 5]]
+    X[:500, :5] = 0
+    found = ScoreMatchingICA(random_state=0).fit_transform(X)
+    assert_same_sources(found[500:], sources[500:], 0.01)
+
+
 def test_a_few_lost_samples_leave_the_density_alone(rng):
     X = mix(rng.laplace(size=(10_000, 5)), rng) + 500
     clean, torn = (

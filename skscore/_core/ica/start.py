@@ -20,6 +20,8 @@ from skscore._core.linear.whitening import rewhiten
 
 # A direction whose deviation falls by more than this holds only float32 rounding.
 _EMPTIED = 3e5
+# Recordings have a fill value or two; a search that goes on is peeling discrete data.
+_MOST_FILLS = 3
 
 
 def smallest_sample(rank: int) -> int:
@@ -64,6 +66,18 @@ class Start:
         return replace(self, directions=directions, sizes=sizes[sizes.index(size) :])
 
 
+def _without_faults(start: Start) -> tuple[Start, Mask]:
+    """Drop outliers and fills in turn, as each can hide more; also return the fills."""
+    size, fills = smallest_sample(len(start.root)), start.dropped
+    for _ in range(_MOST_FILLS):
+        start = start.without(start.dropped | find_outliers(start.sampler))
+        more = find_fills(start.sampler, start.sampler.draw(size))
+        if (cleaner := start.without(start.dropped | more)) is start:
+            break
+        start, fills = cleaner, fills | more
+    return start, fills
+
+
 def separate_roughly(
     rows: Rows, directions: Floats, glitch: Floats, *, weigh: bool, turn: bool
 ) -> tuple[Start, Mask]:
@@ -76,12 +90,7 @@ def separate_roughly(
     settle = Start.turned if turn else lambda start: start
     if not weigh:
         return settle(start), none
-    start = start.without(find_outliers(start.sampler))
-    fills = find_fills(start.sampler, start.sampler.draw(smallest_sample(rank)))
-    if fills.any():  # they may have hidden other outliers
-        start = start.without(start.dropped | fills)
-        start = start.without(start.dropped | find_outliers(start.sampler))
-    fills &= start.dropped
+    start, fills = _without_faults(start)
     outliers, found = start.dropped & ~fills, settle(start)
     silent = fills | find_silence(found.sampler, found.directions)
     if (silent > fills).any():
