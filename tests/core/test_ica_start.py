@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 from benchmarks.sources import draw_sources
 from skscore import ScoreMatchingICA
 from skscore._core.data.rows import Rows, Sampler
-from skscore._core.ica.weights import find_fills, find_silence
+from skscore._core.ica.outliers import find_fills
+from skscore._core.ica.silence import find_silence
 from tests.cases import COMPLETE, assert_same_sources, each
 
 

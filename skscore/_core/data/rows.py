@@ -84,6 +84,10 @@ class Rows:
         """Return the few numbers that `kernel` finds for each row, in NumPy."""
         return to_numpy(self.then(kernel)._prepared().data)
 
+    def fetch(self) -> Floats:
+        """Return these few rows, prepared, in NumPy and float64."""
+        return to_numpy(self._prepared().data).astype(np.float64)
+
     def then(self, step: Callable[[Array], Array]) -> Self:
         """Return these rows with `step` applied after."""
         prepare = self.prepare

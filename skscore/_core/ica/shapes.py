@@ -27,7 +27,7 @@ from skscore._core.experts.polynomials import LINE, derivative_table, tanh_terms
 from skscore._core.experts.product import Experts
 from skscore._core.experts.quadrature import log_normalisers, variances
 from skscore._core.ica.likeliest import likeliest, mean_statistics
-from skscore._core.ica.weights import voice
+from skscore._core.ica.silence import voice
 
 # Degrees in u: enough for tails and skew, and enough for edges and modes.
 SIMPLE, FULL = 2, 7

@@ -13,8 +13,8 @@ from skscore._core.experts.product import Experts
 from skscore._core.ica.description import describe
 from skscore._core.ica.losses import Goal, Loss, excess_correlation
 from skscore._core.ica.shapes import FULL, SIMPLE, Shapes
+from skscore._core.ica.silence import favour_loud
 from skscore._core.ica.start import separate_roughly, smallest_sample
-from skscore._core.ica.weights import favour_loud
 from skscore._core.optimize.solvers import Annealer, Progress, new_memory
 
 # Default tolerances in standard errors: a third adds only 5% to the error, but

@@ -7,15 +7,15 @@ import numpy as np
 
 from skscore._core.data.arrays import Floats, unit_rows
 from skscore._core.data.rows import Rows, Sampler
-from skscore._core.ica.rotation import rotate
-from skscore._core.ica.weights import (
+from skscore._core.ica.outliers import (
     MOST_OUTLIERS,
     Mask,
     find_fills,
     find_outliers,
-    find_silence,
     review_outliers,
 )
+from skscore._core.ica.rotation import rotate
+from skscore._core.ica.silence import find_silence
 from skscore._core.linear.whitening import rewhiten
 
 # A direction whose deviation falls by more than this holds only float32 rounding.
