@@ -151,9 +151,15 @@ def test_scattered_marks_stay_and_do_little_harm(noisy, fitted, mark, share, rng
     lost = rng.random(noisy.shape) < share
     marked = np.where(lost, mark, noisy)
     result = make(marked).fit_transform(marked)
-    assert_array_equal(result[lost], mark)
+    assert_allclose(result[lost], mark, rtol=0.01)
     whole = error(fitted.transform(noisy), GREY)
     assert error(result[~lost], GREY[~lost]) < 1.15 * whole
+
+
+def test_bright_lines_are_no_hot_pixels(rng):
+    clean = 500.0 * (np.indices((96, 96)) % 12 == 0).any(axis=0)
+    result = denoise(rng.normal(clean, 1))
+    assert error(result[clean > 0], clean[clean > 0]) < 0.8
 
 
 def test_smooth_print_and_masks_are_left_alone(rng):

@@ -98,6 +98,14 @@ def test_silence_whose_noise_is_strong_in_one_direction(size, noise, rng):
     assert_same_sources(found[:5000], heard[:5000], 0.02)
 
 
+def test_silence_whose_noise_varies_in_level(rng):
+    sources = draw_sources("uniform", 700, 16, rng)
+    X = np.r_[sources, np.zeros((300, 16))]
+    X += 0.1 * rng.laplace(size=(1000, 1)) * rng.normal(size=X.shape)
+    found = ScoreMatchingICA(random_state=0).fit_transform(mix(X, rng))
+    assert_same_sources(found[:700], X[:700], 0.05)
+
+
 @pytest.mark.parametrize("noise", [0, 0.001])
 def test_silence_in_24_rows_of_25(noise, rng):
     sources = draw_sources("uniform", 2000, 5, rng)

@@ -41,8 +41,8 @@ def mean_statistics(
     return rows.mean(kernel, 4 * len(filters))[0]
 
 
-def likeliest(start: Floats, means: Floats, roughness: Floats, n_rows: float) -> Floats:
-    """Return the coefficients of g that suit the `means` best, less their `roughness`.
+def likeliest(start: Floats, means: Floats, cost: Floats, n_rows: float) -> Floats:
+    """Return the coefficients of g that suit the `means` best, at a quadratic `cost`.
 
     A prior of one row's worth keeps the line falling, so that G has a normaliser.
     """
@@ -53,14 +53,14 @@ def likeliest(start: Floats, means: Floats, roughness: Floats, n_rows: float) ->
     def evaluate(theta: Floats) -> Evaluation:
         if theta[0] >= 0:
             return Evaluation(np.inf, theta)
-        masses, pull = theta @ values + log_widths, roughness @ theta
+        masses, pull = theta @ values + log_widths, cost @ theta
         loss = logsumexp(masses) + theta @ (pull / 2 - means)
         gradient = values @ softmax(masses) + pull - means - line / n_rows / theta[0]
         return Evaluation(loss - np.log(-theta[0]) / n_rows, gradient)
 
     def newton(theta: Floats) -> Preconditioner:
         shares = softmax(theta @ values + log_widths)
-        hessian = np.cov(values, aweights=shares, bias=True) + roughness
+        hessian = np.cov(values, aweights=shares, bias=True) + cost
         hessian[0, 0] += 1 / (n_rows * theta[0] ** 2)
         return partial(np.linalg.solve, hessian)
 

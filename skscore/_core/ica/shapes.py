@@ -209,6 +209,7 @@ class Shapes:
             return rows.mean(kernel)[0] - log_normalisers(density, weights) + entropies
 
         gain, ratios = gains(), variances(density, weights) / self._variance
+        matched = shapes.copy()
         weak, worse = np.abs(gain) < chance, gain < chance
         shapes[worse], gain[worse] = gaussians[worse], 0
         if (off := np.maximum(ratios, 1 / ratios) > _MISPLACED).any():
@@ -216,7 +217,10 @@ class Shapes:
             means = mean_statistics(rows, filters, self._location[off], FULL)
             roughness = (_LEAST_SMOOTHING + 2 / rows.worth) * _tables(FULL)[1]
             for k, own in zip(np.flatnonzero(off), means, strict=True):
-                shapes[k] = likeliest(gaussians[k], own, roughness, rows.worth)
+                # At the rows, where `score` looks, g stays near that of score matching.
+                tie = self._gram[k] / (matched[k] @ self._gram[k] @ matched[k])
+                own, cost = own + tie @ matched[k], roughness + tie
+                shapes[k] = likeliest(gaussians[k], own, cost, rows.worth)
             shares = np.interp(gains() - gain - chance, _CLEAR_GAIN, [0, 1])
             shapes += (1 - shares)[:, None] * (before - shapes)
             weak &= shares == 0

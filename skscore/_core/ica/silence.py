@@ -78,18 +78,23 @@ def _quiet_cluster(sampler: Sampler) -> tuple[Floats, Floats] | None:
         values, vectors = np.linalg.eigh(offsets.T @ offsets / len(offsets))
         values += least / reach
         # `loud` is itself that of silence if nearly all rows are silent.
-        if rank * np.exp(np.log(values).mean()) > _WIDEST * max(sampler.loud, rank):
+        room = _WIDEST * max(sampler.loud / rank, 1) / np.exp(np.log(values).mean())
+        if room < 1:
             return None
-        # The cluster ends at 1 in this metric: well past its fringe, if it has a gap.
-        root = vectors / np.sqrt(2 * reach * values)
+        root = vectors / np.sqrt(reach * values)
         distances = squared_lengths((z - point) @ root)
-        before, inside = inside, distances < 1 / 2
+        before, inside = inside, distances < 1
         if np.array_equal(before, inside):
             break
+    # Noise of varying level has a wide fringe, so the cluster ends at the first gap.
+    ends = 2.0 ** np.arange(1, int(np.log2(room)) + 3)
+    counts = np.sum(distances < ends[:, None], axis=1)
+    end = np.maximum(np.diff(counts), _FRINGE * counts[0]).argmin()
+    root /= np.sqrt(ends[end])
     others = few[squared_lengths((few - point) @ root) >= 1]
     rival = (_between(others @ root) < 1).sum(axis=1).max(initial=0)
     stands_out = len(few) - len(others) >= 2 * rival + _STANDS_OUT * _FEW
-    apart = np.sum(distances < 2) <= (1 + _STRAYS) * np.sum(distances < 1)
+    apart = counts[end + 1] <= (1 + _STRAYS) * counts[end]
     return (point, root) if stands_out and apart else None
 
 

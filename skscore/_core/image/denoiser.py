@@ -6,7 +6,7 @@ from itertools import pairwise, product
 from math import isqrt
 
 import numpy as np
-from scipy.ndimage import gaussian_filter, median_filter
+from scipy.ndimage import gaussian_filter, rank_filter
 
 from skscore._core.data.arrays import Array, Floats, like
 from skscore._core.image.noise import whitened
@@ -26,7 +26,8 @@ _FLOAT32_RANGE = 2**10
 # their thresholds.
 _NUDGE = 0.1
 # A pixel so many times the picture's usual contrast from its neighbours is none of it.
-_HOT = 20
+# Stars on a flat sky are, so that contrast is at least so many deviations of the noise.
+_HOT, _LEAST_CONTRAST = 20, 10
 
 
 def _halve(planes: Floats) -> Floats:
@@ -47,10 +48,11 @@ def _blend(fine: Floats, coarse: Floats) -> Floats:
 def _hide_hot_pixels(planes: Floats) -> Array:
     """Overwrite them, as no patch that holds one is like another; say where."""
     sizes = np.abs(planes)
-    limit = _HOT * max(np.median(sizes[:, ::3, ::3]), 1)
+    limit = _HOT * max(np.median(sizes[:, ::3, ::3]), _LEAST_CONTRAST)
     if sizes.max() <= limit:
         return np.zeros(planes.shape[1:], dtype=bool)
-    around = median_filter(planes, 3, axes=(1, 2))
+    # A line has three pixels among nine, so these bounds spare it.
+    around = planes.clip(*(rank_filter(planes, k, 3, axes=(1, 2)) for k in (2, 6)))
     hot = (np.abs(planes - around) > limit).any(axis=0)
     planes[:, hot] = around[:, hot]
     return hot
