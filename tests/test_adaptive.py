@@ -54,7 +54,7 @@ def test_tails_always_fall(seed):
     density = ScoreMatchingICA(random_state=0).fit(X).density_
     far = density.location_ + np.array([[20.0], [1e9], [-20.0], [-1e9]])
     outward = density.derivatives(far)[0] * [[1], [1], [-1], [-1]]
-    assert np.all(outward < [[0], [-0.05], [0], [-0.05]])
+    assert np.all(outward < [[-0.01], [-0.05], [-0.01], [-0.05]])
 
 
 @pytest.mark.parametrize("density", ["logistic", "logcosh"])

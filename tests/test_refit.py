@@ -45,6 +45,12 @@ def test_the_covariance_matches_on_the_graph(size, tol, error, rng):
     model = ScoreMatchingGaussian(0.1, tol=tol).fit(X)
     graph = model.precision_ != 0
     assert model.shrinkage_ == model.precision_shift_ == 0
+    # The penalty's graph stands, but for edges of features that are nearly determined.
+    chosen = ScoreMatchingGaussian(0.1, refit=False).fit(X).precision_ != 0
+    left = 1 / np.linalg.inv(root @ root.T).diagonal() / np.square(root).sum(axis=1)
+    loose = np.outer(left, left) > 0.2**2
+    assert_array_equal(graph[loose], chosen[loose])
+    assert not np.any(graph & ~chosen)
     # Each variance is raised by 1e-9, so that no regression is singular.
     assert_allclose(
         model.covariance_[graph], np.corrcoef(X.T)[graph], atol=error + 2e-9

@@ -8,7 +8,7 @@ from skscore._core.experts.densities import Density
 
 # Nodes end near 1e38, beyond which even a tail of |s|^−1.15 holds next to nothing.
 _REACH = 4.5
-# Steps of 0.03 near the middle resolve the sharpest peak that is learnt.
+# Nodes are twice this apart near the middle, which resolves the sharpest learnt peak.
 _STEP = 0.015
 
 
