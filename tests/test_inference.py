@@ -173,6 +173,22 @@ def test_a_formula_that_changed_is_fitted_as_it_is(wrap, rng):
     assert_allclose(model.fit(X).params_, expected / 2)
 
 
+@pytest.mark.parametrize("nest", [lambda f: f, jax.jit])
+def test_editing_a_table_leaves_other_formulas_alone(nest, rng):
+    def fit(table):
+        def formula(x, rate):
+            return -rate * x**2 * nest(lambda x: jnp.mean(table + 0 * x))(x)
+
+        return ScoreMatchingDensity(formula, 1.0).fit(X).params_
+
+    X, spare = rng.normal(size=(500, 1)), np.ones(2008)
+    # JAX shares an array's memory only if it starts on a multiple of 64 bytes.
+    table = spare[-spare.ctypes.data % 64 // 8 :][:2000]
+    fit(table)
+    table[:] = 2
+    assert_allclose(fit(np.ones(2000)), 0.5 / np.mean(X**2))
+
+
 def test_a_grid_search_compiles_once(X):
     def formula(x, params, power):
         return -jnp.sum(params * x**power)

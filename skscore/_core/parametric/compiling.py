@@ -3,8 +3,9 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import jax
@@ -36,23 +37,32 @@ def _constants(node: Any) -> Iterator[Any]:
             yield from _constants(part)
 
 
+def _digest(constants: Iterable[Any]) -> bytes:
+    digest = hashlib.sha256()
+    for value in constants:
+        if jax.dtypes.issubdtype(jax.typeof(value).dtype, jax.dtypes.prng_key):
+            value = jax.random.key_data(value)
+        digest.update(np.asarray(value).tobytes())
+    return digest.digest()
+
+
 def fingerprint(function: Callable[..., Any], *shapes: tuple[int, ...]) -> bytes:
     """Trace `function` afresh, and return a digest of all that it computes."""
     with jax.enable_x64(True):
         # JAX would answer a function that it has seen from its own cache.
         trace = jax.make_jaxpr(lambda *args: function(*args))(*map(np.zeros, shapes))
-        digest = hashlib.sha256(str(trace).encode())
-        for value in _constants(trace):
-            if jax.dtypes.issubdtype(jax.typeof(value).dtype, jax.dtypes.prng_key):
-                value = jax.random.key_data(value)
-            digest.update(np.asarray(value).tobytes())
-    return digest.digest()
+        text = hashlib.sha256(str(trace).encode()).digest()
+        return text + _digest(_constants(trace))
 
 
-def remembered(key: Hashable, make: Callable[[], Result]) -> Result:
+def remembered(
+    key: Hashable,
+    make: Callable[[], Result],
+    is_stale: Callable[[Result], bool] = lambda _: False,
+) -> Result:
     """Return what `make` gave for this `key`, calling it if that is not known."""
     with _lock:
-        if key not in _memory:
+        if key not in _memory or is_stale(_memory[key]):
             _memory[key] = make()
             if len(_memory) > _KEPT:
                 _memory.popitem(last=False)
@@ -60,20 +70,29 @@ def remembered(key: Hashable, make: Callable[[], Result]) -> Result:
         return _memory[key]
 
 
+class _Program:
+    """A function that compiles in a thread, and the arrays that it closes over."""
+
+    def __init__(self, function: Callable[..., Any], *shapes: tuple[int, ...]) -> None:
+        traced = jax.jit(lambda *a: function(*a)).trace(*map(np.zeros, shapes))
+        self._tables = [value for value in _constants(traced.jaxpr) if np.ndim(value)]
+        self._contents = _digest(self._tables)
+        compiler = ThreadPoolExecutor(1)
+        self.compiled = compiler.submit(traced.lower().compile)
+        compiler.shutdown(wait=False)
+
+    def is_stale(self) -> bool:
+        # JAX may read the user's own array at each call, and the user may edit it.
+        return _digest(self._tables) != self._contents
+
+
 def program(
     key: Hashable, function: Callable[..., Any], *shapes: tuple[int, ...]
 ) -> Future[Any]:
     """Start to compile `function` in a thread, unless `key` has a program already."""
-
-    def start() -> Future[Any]:
-        with jax.enable_x64(True):
-            lowered = jax.jit(lambda *a: function(*a)).lower(*map(np.zeros, shapes))
-        compiler = ThreadPoolExecutor(1)
-        future = compiler.submit(lowered.compile)
-        compiler.shutdown(wait=False)
-        return future
-
-    return remembered(key, start)
+    with jax.enable_x64(True):
+        start = partial(_Program, function, *shapes)
+        return remembered(key, start, _Program.is_stale).compiled
 
 
 def run(

@@ -174,6 +174,7 @@ class Formula:
             geometry = fingerprint(row.geometry, *self._shapes, (2, len(self.std)))
             self._place += geometry, fingerprint(row.inside, *shapes)
         self._key = self._place, fingerprint(row.log_density, *shapes)
+        self._programs: dict[str, tuple[Future[Any], int]] = {}
 
     @property
     def is_linear(self) -> bool:
@@ -194,6 +195,11 @@ class Formula:
 
     def _program(self, name: str) -> tuple[Future[Any], int]:
         """Return a compiled function of a chunk of rows, and the size of that chunk."""
+        if name not in self._programs:
+            self._programs[name] = self._compile(name)
+        return self._programs[name]
+
+    def _compile(self, name: str) -> tuple[Future[Any], int]:
         rank, shapes = len(self.std), list(self._shapes)
         row_shape = (2, rank) if name == "geometry" else self.modelled.shape
         width = len(self.modelled)
