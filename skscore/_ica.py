@@ -184,10 +184,8 @@ class ScoreMatchingICA(BaseICA):
         variances = coordinates.white.variances[:n_components]
         stretch = None if self.whiten else np.diag(variances**-0.5)
         goal = Goal(self.objective == "score_matching", stretch, self.tol)
-        # A glitch strikes each feature in proportion to its deviation.
-        standard = coordinates.encoder * coordinates.white.std
-        glitch = np.linalg.inv(np.linalg.qr(standard.T).R.T)
-        solver = CompleteSolver(rows, start, glitch, warm=self._is_warm())
+        axes = coordinates.encoder * coordinates.white.std
+        solver = CompleteSolver(rows, start, axes, warm=self._is_warm())
         return solver.stages(goal), partial(
             solver.describe, cells=coordinates.cells, coarse=coordinates.is_coarse
         )

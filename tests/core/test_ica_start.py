@@ -9,7 +9,6 @@ from threadpoolctl import threadpool_limits
 from benchmarks.sources import draw_sources
 from skscore import ScoreMatchingICA
 from skscore._core.data.rows import Rows, Sampler
-from skscore._core.ica.outliers import find_fills
 from skscore._core.ica.silence import find_silence
 from tests.cases import COMPLETE, assert_same_sources, each
 
@@ -68,27 +67,6 @@ def test_outliers_are_left_out_and_score_lowest(model, kind, size, n_outliers, r
     assert np.argsort(model.score_samples(X))[:n_outliers].max() == n_outliers - 1
 
 
-@each(COMPLETE)
-@pytest.mark.parametrize("n_lost", [2, 30, 400])
-@pytest.mark.parametrize(("size", "fills"), [(5, [0]), (20, [0]), (5, [0, 1023])])
-def test_lost_samples_are_no_source(model, n_lost, size, fills, rng):
-    sources = rng.laplace(size=(10_000, size))
-    X = mix(sources, rng) + rng.normal(512, 50, size)
-    n_lost *= len(fills)
-    X[:n_lost] = np.resize(fills, n_lost)[:, None]
-    assert_same_sources(model.fit_transform(X)[n_lost:], sources[n_lost:], 0.01)
-
-
-@pytest.mark.parametrize("lazy", [False, True])
-def test_lost_samples_beside_larger_outliers(lazy, rng):
-    sources = rng.laplace(size=(4000, 6))
-    X = mix(sources, rng) + 100
-    X[:200], X[200:220] = 0, 2000 * rng.normal(size=(20, 6))
-    given = pytest.importorskip("dask.array").from_array(X, (500, 6)) if lazy else X
-    found = ScoreMatchingICA(random_state=0).fit(given).transform(X)
-    assert_same_sources(found[220:], sources[220:], 0.01)
-
-
 @pytest.mark.parametrize(("size", "noise"), [(5, 0.5), (20, 2)])
 def test_silence_whose_noise_is_strong_in_one_direction(size, noise, rng):
     sources = draw_sources("uniform", 5000, size, rng)
@@ -112,29 +90,6 @@ def test_silence_in_24_rows_of_25(noise, rng):
     X = np.r_[mix(sources, rng), noise * rng.normal(size=(48_000, 5))]
     found = ScoreMatchingICA(random_state=0).fit_transform(X)
     assert_same_sources(found[:2000], sources, 0.01)
-
-
-def test_lost_samples_beside_a_trigger_that_goes_on(rng):
-    sources = np.c_[rng.laplace(size=(10_000, 5)), events(rng, 10_000, 1, 200)]
-    X = np.c_[mix(sources[:, :5], rng) + 100, sources[:, 5]]
-    X[:500, :5] = 0
-    found = ScoreMatchingICA(random_state=0).fit_transform(X)
-    assert_same_sources(found[500:], sources[500:], 0.01)
-
-
-def test_a_few_lost_samples_leave_the_density_alone(rng):
-    X = mix(rng.laplace(size=(10_000, 5)), rng) + 500
-    clean, torn = (
-        ScoreMatchingICA(random_state=0).fit(rows).score_samples(X).mean()
-        for rows in (X, np.r_[X, np.zeros((20, 5))])
-    )
-    assert torn == pytest.approx(clean, abs=0.02)
-
-
-def test_the_rows_of_a_trigger_among_discrete_sources_are_no_fills(rng):
-    X = np.c_[events(rng, 5000, 2, 250), events(rng, 5000, 1, 10)]
-    sampler = Sampler(Rows((X - X.mean(axis=0)) / X.std(axis=0), "float64"))
-    assert not find_fills(sampler, sampler.rows).any()
 
 
 @pytest.mark.parametrize("gain", [0, 1e-3])

@@ -23,10 +23,14 @@ def rounding_steps(X: Array, varies: Array) -> Floats:
     rows = Rows(X, "float64")
     for size in (_FEW, rows.pool_rows):
         ranked = np.sort(to_numpy(rows.subsample(size).data).T.astype(np.float64))
-        spans = ranked[:, -1:] - ranked[:, :1]
-        if len(rows) <= size or spans[varies].all():
+        if len(rows) <= size or (ranked[:, -1] > ranked[:, 0])[varies].all():
             break
-    gaps = np.diff(ranked)
+    return steps_between(ranked)
+
+
+def steps_between(ranked: Floats) -> Floats:
+    """Return the step of each row of sorted values."""
+    gaps, spans = np.diff(ranked), ranked[:, -1:] - ranked[:, :1]
     ties = gaps <= _SAME * spans
     n_ties, n_gaps = ties.sum(axis=1), (~ties).sum(axis=1)
     steps, rounded = np.zeros(len(ranked)), (n_ties > 0) & (n_gaps > 0)

@@ -180,14 +180,16 @@ class Sampler:
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             return chances, np.random.default_rng(0).random(len(rows), "f4") / chances
 
-    def draw(self, size: int) -> Rows:
-        """Return about so many rows, or all if they are not many more."""
-        rows = self.rows
-        if 2 * size >= len(rows):
-            return rows
+    def choose(self, size: int) -> tuple[NDArray[np.intp], Floats]:
+        """Return the indices of about so many rows, and their weights."""
         chances, sizes = self._chances
         taken = np.flatnonzero(sizes < size)
         weights = 1 / np.minimum(size * chances[taken], 1)
-        if rows.weights is not None:
-            weights *= rows.weights[taken]
-        return rows.take(taken, weights)
+        if self.rows.weights is not None:
+            weights *= self.rows.weights[taken]
+        return taken, weights
+
+    def draw(self, size: int) -> Rows:
+        """Return about so many rows, or all if they are not many more."""
+        rows = self.rows
+        return rows if 2 * size >= len(rows) else rows.take(*self.choose(size))

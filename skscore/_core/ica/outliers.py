@@ -1,6 +1,6 @@
 """Find the far rows that no mixture of independent sources explains.
 
-A rare source differs in that its large rows share a direction, yet are no copies.
+A rare source differs in that its large rows share a direction.
 """
 
 import numpy as np
@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import expit, logit
 
 from skscore._core.data.arrays import Floats, squared_lengths, unit_rows
-from skscore._core.data.rows import Rows, Sampler
-from skscore._core.linear.whitening import affine_map
+from skscore._core.data.rows import Sampler
 
 Mask = NDArray[np.bool_]
 
@@ -27,33 +26,6 @@ _TAIL, _EM_STEPS = 0.1, 20
 _WIDTH_COST = 1.5
 # So many far rows are compared with each other one, so many at a time.
 _MOST_COMPANIONS, _BATCH = 2048, 512
-# The share of the variance along a fill value that its rows make up. The rows in which
-# sparse sources all rest make up under 1/e.
-_FILLED = 0.5
-# White rows that agree to so many decimals are copies; float32 holds few more.
-_DECIMALS = 3
-
-
-def within(rows: Rows, point: Floats, root: Floats) -> Mask:
-    """Return the rows that are within 1 of `point`, after the map `root`."""
-    return rows.then(affine_map(point, root.T, rows.dtype)).map(squared_lengths) < 1
-
-
-def find_fills(sampler: Sampler, sample: Rows) -> Mask:
-    """Return the copies of a far row, such as the zeros that stand for lost samples.
-
-    The rows of a rare source are no copies, unless most other rows have them too.
-    """
-    z, fills = sample.fetch(), np.zeros(len(sampler.rows), dtype=bool)
-    lengths, first, group, counts = np.unique_all(squared_lengths(z.round(_DECIMALS)))
-    shares = np.bincount(group, sample.weights) / sample.total
-    far = (shares * lengths > _FILLED) | (lengths > _FAR * sampler.loud)
-    filled = far & (counts > 1)
-    if shares[counts == 1].sum() > shares[(counts > 1) & ~filled].sum():
-        root = np.eye(sampler.rank) * 10**_DECIMALS / sampler.rank**0.5
-        for point in z[first[filled]]:
-            fills |= within(sampler.rows, point, root)
-    return fills
 
 
 def _lone(sampler: Sampler, far: Mask) -> Mask:
@@ -84,13 +56,14 @@ def find_outliers(sampler: Sampler) -> Mask:
 
 
 def review_outliers(
-    sampler: Sampler, outliers: Mask, sources: Floats, glitch: Floats
+    sampler: Sampler, outliers: Mask, sources: Floats, axes: Floats
 ) -> Mask:
     """Return the far rows that a background explains better than heavy tails do.
 
-    The background is a Gaussian as wide as the `outliers`, and round after the map
-    `glitch`. Each of the `sources` is Student's t of two degrees. EM finds the shares.
+    The background is a Gaussian as wide as the `outliers`, and alike along each of the
+    `axes`. Each of the `sources` is Student's t of two degrees. EM finds the shares.
     """
+    glitch = np.linalg.inv(np.linalg.qr(axes.T).R.T)
     far = outliers | (sampler.lengths > _FAR * sampler.loud)
     z = sampler.rows.take(np.flatnonzero(far)).fetch()
     lengths, squares = squared_lengths(z @ glitch.T), (z @ sources.T) ** 2

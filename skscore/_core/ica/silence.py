@@ -10,7 +10,8 @@ from scipy.special import chdtri
 
 from skscore._core.data.arrays import Array, Floats, namespace, squared_lengths
 from skscore._core.data.rows import Sampler
-from skscore._core.ica.outliers import Mask, within
+from skscore._core.ica.outliers import Mask
+from skscore._core.linear.whitening import affine_map
 
 # The spread of silent rows over `Sampler.loud`: the least that faint sound takes up,
 # and that of strong sensor noise, in the geometric mean over directions.
@@ -104,7 +105,7 @@ def find_silence(sampler: Sampler, sources: Floats) -> Mask:
     if (found := _quiet_cluster(sampler)) is None:
         return none
     point, root = found
-    silent = within(rows, point, root)
+    silent = rows.then(affine_map(point, root.T, rows.dtype)).map(squared_lengths) < 1
     weights = ~silent * np.float32(1 if rows.weights is None else rows.weights)
     if not weights.any():
         return none

@@ -39,11 +39,11 @@ class CompleteSolver:
     """A fit from `experts`, which are an earlier fit's if `warm`."""
 
     def __init__(
-        self, rows: Rows, experts: Experts, glitch: Floats, *, warm: bool
+        self, rows: Rows, experts: Experts, axes: Floats, *, warm: bool
     ) -> None:
         self.learnt = isinstance(experts.density, Adaptive)
         self.start, self.outliers = separate_roughly(
-            rows, experts.directions, glitch, weigh=self.learnt, turn=not warm
+            rows, experts.directions, axes, weigh=self.learnt, turn=not warm
         )
         self.first = replace(experts, directions=self.start.directions)
         self.even = self.start.sampler

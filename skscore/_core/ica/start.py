@@ -7,10 +7,10 @@ import numpy as np
 
 from skscore._core.data.arrays import Floats, unit_rows
 from skscore._core.data.rows import Rows, Sampler
+from skscore._core.ica.fills import find_fills
 from skscore._core.ica.outliers import (
     MOST_OUTLIERS,
     Mask,
-    find_fills,
     find_outliers,
     review_outliers,
 )
@@ -42,7 +42,7 @@ class Start:
 
     def without(self, dropped: Mask) -> Self:
         """Give these rows no weight, unless they alone span some direction."""
-        if np.array_equal(dropped, self.dropped):
+        if np.array_equal(dropped, self.dropped) or dropped.all():
             return self
         rows, root = rewhiten(replace(self.plain, weights=(~dropped).astype("f4")))
         if np.linalg.norm(root, 2) > _EMPTIED:
@@ -66,12 +66,12 @@ class Start:
         return replace(self, directions=directions, sizes=sizes[sizes.index(size) :])
 
 
-def _without_faults(start: Start) -> tuple[Start, Mask]:
+def _without_faults(start: Start, given: Rows, axes: Floats) -> tuple[Start, Mask]:
     """Drop outliers and fills in turn, as each can hide more; also return the fills."""
     size, fills = smallest_sample(len(start.root)), start.dropped
     for _ in range(_MOST_FILLS):
         start = start.without(start.dropped | find_outliers(start.sampler))
-        more = find_fills(start.sampler, start.sampler.draw(size))
+        more = find_fills(start.sampler, given, start.root @ axes, size)
         if (cleaner := start.without(start.dropped | more)) is start:
             break
         start, fills = cleaner, fills | more
@@ -79,25 +79,26 @@ def _without_faults(start: Start) -> tuple[Start, Mask]:
 
 
 def separate_roughly(
-    rows: Rows, directions: Floats, glitch: Floats, *, weigh: bool, turn: bool
+    rows: Rows, directions: Floats, axes: Floats, *, weigh: bool, turn: bool
 ) -> tuple[Start, Mask]:
     """Drop fills, outliers and silence if `weigh`, and `turn`; also return outliers.
 
-    Outliers are taken to be round after the map `glitch`.
+    The columns of `axes` are the features' deviations, as white rows.
     """
+    given = Rows(rows.data, "float64")
     rank, rows, none = len(directions), rows.cached(), np.zeros(len(rows), dtype=bool)
     start = Start(rows, none, Sampler(rows), np.eye(rank), directions)
     settle = Start.turned if turn else lambda start: start
     if not weigh:
         return settle(start), none
-    start, fills = _without_faults(start)
+    start, fills = _without_faults(start, given, axes)
     outliers, found = start.dropped & ~fills, settle(start)
     silent = fills | find_silence(found.sampler, found.directions)
     if (silent > fills).any():
         found = settle(start.without(outliers | silent))
     if outliers.any():
-        glitch = glitch @ np.linalg.inv(found.root)
-        outliers = review_outliers(found.sampler, outliers, found.directions, glitch)
+        axes = found.root @ axes
+        outliers = review_outliers(found.sampler, outliers, found.directions, axes)
         start = found.without(outliers | silent)
         found = found if start is found else settle(start)
     # Many fills are part of what the data looks like, as silence is.
