@@ -29,6 +29,15 @@ def _ica_steps(estimator: BaseEstimator) -> list[Any]:
     return [on_host(step) for step in steps]
 
 
+def _record_of(ica: Any) -> dict[str, Any]:
+    """Return what MNE's ICA records of a fit."""
+    return {
+        "n_samples_": ica._n_samples,
+        "n_iter_": ica.n_iter_,
+        "converged_": ica.converged_,
+    }
+
+
 def _read(
     inst: Any, info: Any, decim: int, reject: Any, omit_bad: bool
 ) -> tuple[Floats, dict[str, Any]]:
@@ -117,16 +126,20 @@ def fit_ica(
     variances = np.sum(projector @ moments.covariance * projector, axis=1)
     scales = channels.type_scales(info, projector @ moments.mean, variances)
     prepare = projector / scales[:, None]
-    samples.apply_in_place(rows, prepare * ~channels.are_flat(info, variances)[:, None])
+    covariance = prepare @ moments.covariance @ prepare.T
+    live = ~channels.are_flat(info, variances)
+    keep = np.zeros_like(prepare)
+    keep[np.ix_(live, live)] = channels.live_directions(covariance[np.ix_(live, live)])
+    samples.apply_in_place(rows, keep @ prepare)
 
     steps = _ica_steps(clone(model).fit(rows))
     unmixing = unmixing_of(steps)._replace(
         mean=prepare @ moments.mean,
-        covariance=prepare @ moments.covariance @ prepare.T,
+        covariance=keep @ covariance @ keep,
         unseen=np.zeros_like(prepare),
     )
     ica = export(unmixing, info, scales, projector)
-    vars(ica).update(record, n_samples_=len(rows), n_iter_=steps[-1].n_iter_)
+    vars(ica).update(record, **_record_of(steps[-1]))
     return ica
 
 
@@ -195,5 +208,5 @@ def to_mne_ica(estimator: BaseEstimator, info: Any) -> Any:
     if np.sum(removed @ scaled.covariance * removed) > len(mean) * ROUNDING**2:
         info["projs"].clear()
     ica = export(scaled, info, scales, np.eye(len(mean)))
-    ica.n_samples_, ica.n_iter_ = steps[-1]._n_samples, steps[-1].n_iter_
+    vars(ica).update(_record_of(steps[-1]))
     return ica

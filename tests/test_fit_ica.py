@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -239,3 +240,30 @@ def test_a_dead_channel_with_an_offset_gets_no_component(raw, scaler):
     assert np.abs(ica.get_sources(raw).get_data()).max() < 100
     with pytest.raises(ValueError, match="E5 is flat"):
         to_mne_ica(model.fit(filtered.get_data().T), filtered.info)
+
+
+@pytest.mark.parametrize("step", [0, 1e-8])
+def test_the_rounding_of_a_file_is_no_component(raw, step, rng):
+    eeg = raw.pick("eeg").get_data() + 0.02 * rng.normal(size=(8, 1))
+    stored = eeg.copy()
+    stored[3] = [0.6, 0.3, 0.2, -0.1] @ eeg[4:]  # as interpolated
+    stored -= stored.mean(axis=0)
+    stored = step * np.round(stored / step) if step else stored.astype(np.float32)
+    read, other = (mne.io.RawArray(x, raw.info).filter(1, None) for x in (stored, eeg))
+    ica = fit_ica(read)
+    assert ica.n_components_ == 6
+    cleaned = ica.apply(other.copy(), exclude=[0])
+    assert cleaned.get_data().std() < 1.5 * other.get_data().std()
+
+
+def test_a_huge_artefact_leaves_the_rank_alone(rng):
+    data = 1e-5 * rng.laplace(size=(16, 4000))
+    data += 0.1 * np.sin(np.arange(4000))
+    raw = mne.io.RawArray(data, mne.create_info(16, 100, "eeg")).filter(1, None)
+    assert fit_ica(raw).n_components_ == 16
+
+
+def test_the_export_says_whether_the_fit_converged(raw):
+    assert fit_ica(raw, picks="eeg").converged_
+    with pytest.warns(ConvergenceWarning):
+        assert not fit_ica(raw, ScoreMatchingICA(max_iter=1), picks="eeg").converged_

@@ -14,6 +14,11 @@ from skscore._framework.extras import require
 
 # No amplifier resolves so small a share of the other channels' deviation.
 _FLAT = 1e-6
+# MNE's ICA leaves out the directions that hold this share of the variance. Rounding
+# also lies below all others by this ratio of variances.
+_NEGLIGIBLE, _GAP = 1e-6, 100
+# Maxwell filtering leaves a fifth of the directions, or more. Fewer are huge artefacts.
+_LEAST_RANK = 1 / 8
 
 
 def quiet() -> int:
@@ -70,3 +75,16 @@ def are_flat(info: Any, variance: Floats) -> Floats:
     """
     scales = type_scales(info, np.zeros_like(variance), variance)
     return variance <= (_FLAT * scales) ** 2
+
+
+def live_directions(covariance: Floats) -> Floats:
+    """Return the projection that drops the directions which hold only rounding.
+
+    A filter removes the offsets under which a file was rounded, so that rounding shows
+    only by its size among channels in like units.
+    """
+    variances, axes = np.linalg.eigh(covariance)
+    negligible = np.cumsum(variances) < _NEGLIGIBLE * variances.sum()
+    ends = np.flatnonzero(negligible[:-1] & (variances[1:] > _GAP * variances[:-1])) + 1
+    count = ends[ends <= (1 - _LEAST_RANK) * len(variances)].max(initial=0)
+    return np.eye(len(variances)) - axes[:, :count] @ axes[:, :count].T
