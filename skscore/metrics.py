@@ -227,6 +227,11 @@ def component_stability(
     >>> component_stability(ica, X, random_state=0) > 0.9
     array([ True, False, False, False, False, False])
     """
+    if not isinstance(estimator, BaseEstimator):
+        raise TypeError(
+            f"Expected a fitted estimator; got {type(estimator).__name__}. For a "
+            "recording, fit a ScoreMatchingICA, and export it with to_mne_ica."
+        )
     check_is_fitted(estimator)
     check_number("n_resamples", n_resamples, Integral, 1)
     rng = make_generator(random_state)
@@ -235,12 +240,13 @@ def component_stability(
     table: Any = getattr(X, "iloc", X) if hasattr(X, "shape") else np.asarray(X)
     blocks = np.array_split(np.arange(np.shape(X)[0]), _N_BLOCKS)
     seeded = [name for name in estimator.get_params() if name.endswith("random_state")]
+    starts = {name: None for name in estimator.get_params() if name.endswith("w_init")}
 
     def likeness(seed: int) -> Floats:
         # Half of the blocks vary as much as a bootstrap does, and repeat no row.
         chosen = np.random.default_rng(seed).permutation(_N_BLOCKS)[: _N_BLOCKS // 2]
         rows = np.concatenate([blocks[index] for index in np.sort(chosen)])
-        refit = clone(estimator).set_params(**dict.fromkeys(seeded, seed))
+        refit = clone(estimator).set_params(**dict.fromkeys(seeded, seed), **starts)
         refit.fit(table[rows])
         # On all rows, a burst that the refit never saw would make any source agree.
         compared = table[rows[:: 1 + len(rows) // _COMPARED_ROWS]]

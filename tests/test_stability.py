@@ -82,3 +82,16 @@ def test_the_guides_recipe_finds_positive_fmri_maps(rng):
     exec(recipe, found)
     for own, true in [(found["maps"].T, truth), (found["courses"].T, courses.T)]:
         assert np.corrcoef(own, true)[:20, 20:].max(axis=0).min() > 0.95
+
+
+def test_refits_do_not_start_from_the_answer(rng):
+    X = rng.normal(size=(4000, 20))
+    first = ScoreMatchingICA(random_state=0).fit(X)
+    started = ScoreMatchingICA(w_init=first.components_).fit(X)
+    found = component_stability(started, X, n_resamples=4, random_state=0)
+    assert np.median(found) < 0.58
+
+
+def test_what_is_no_estimator_is_refused(X):
+    with pytest.raises(TypeError, match="to_mne_ica"):
+        component_stability(object(), X)
