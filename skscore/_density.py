@@ -281,7 +281,8 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
         random_state : int, RandomState or Generator, default=None
             Seeds the draws.
         given : array-like of shape (n_rows, n_given), default=None
-            Values of the given columns, if the model has any.
+            Values of the given columns, if the model has any, in the order in which
+            they were listed. Those of a data frame are taken by name.
 
         Returns
         -------

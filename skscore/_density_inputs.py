@@ -52,6 +52,15 @@ def modelled_columns(estimator: Any) -> Mask:
     return modelled
 
 
+def _by_name(frame: Any, names: list[str]) -> Any:
+    """Return these columns of a data frame, unless its own have no names."""
+    if not any(isinstance(name, str) for name in frame.columns):
+        return frame
+    if missing := [name for name in names if name not in frame.columns]:
+        raise ValueError(f"given lacks the columns {missing}.")
+    return frame[names]
+
+
 def given_rows(estimator: Any, given: ArrayLike | None) -> Floats:
     """Return the values to draw for, with the given columns in the order of `X`."""
     columns = given_columns(estimator)
@@ -62,6 +71,8 @@ def given_rows(estimator: Any, given: ArrayLike | None) -> Floats:
         )
     if given is None:
         return np.empty((1, 0))
+    if hasattr(given, "columns") and hasattr(estimator, "feature_names_in_"):
+        given = _by_name(given, list(estimator.feature_names_in_[columns]))
     if np.ndim(given) < 2:
         given = np.reshape(given, (-1, 1) if len(columns) == 1 else (1, -1))
     values = check_array(given, dtype=np.float64, input_name="given")

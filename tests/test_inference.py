@@ -60,6 +60,10 @@ def test_given_columns_have_names_an_order_and_no_domain(line, table):
     assert_allclose(named.params_["slopes"], line.fit(table).params_["slopes"])
     draws = named.sample(2000, 0, given=[[1, 3], [0, 0]]).reshape(2, 2000, 3)
     assert_allclose(draws.mean(axis=1), [[3, 5, 1], [0, 0, 0]], atol=0.2)
+    row = pd.DataFrame({"a": [3], "y": [0], "b": [1]})
+    assert_allclose(named.sample(5, 0, given=row), named.sample(5, 0, given=[[1, 3]]))
+    with pytest.raises(ValueError, match=r"lacks the columns \['b'\]"):
+        named.sample(given=row[["a", "y"]])
     for box in (Box(-20, 20), Box([0, -20, 0], [1, 20, 1])):
         found = line.set_params(domain=box).fit(table).params_
         assert_allclose(found["slopes"], [2, -1], atol=0.1)
