@@ -127,9 +127,7 @@ def fit_ica(
     scales = channels.type_scales(info, projector @ moments.mean, variances)
     prepare = projector / scales[:, None]
     covariance = prepare @ moments.covariance @ prepare.T
-    live = ~channels.are_flat(info, variances)
-    keep = np.zeros_like(prepare)
-    keep[np.ix_(live, live)] = channels.live_directions(covariance[np.ix_(live, live)])
+    keep = channels.live_directions(info, covariance, scales)
     samples.apply_in_place(rows, keep @ prepare)
 
     steps = _ica_steps(clone(model).fit(rows))

@@ -256,9 +256,10 @@ def test_the_rounding_of_a_file_is_no_component(raw, step, rng):
     assert cleaned.get_data().std() < 1.5 * other.get_data().std()
 
 
-def test_a_huge_artefact_leaves_the_rank_alone(rng):
+@pytest.mark.parametrize("count", [1, 6])
+def test_huge_artefacts_leave_the_rank_alone(count, rng):
     data = 1e-5 * rng.laplace(size=(16, 4000))
-    data += 0.1 * np.sin(np.arange(4000))
+    data += 0.1 * rng.normal(size=(16, count)) @ rng.uniform(-1, 1, (count, 4000))
     raw = mne.io.RawArray(data, mne.create_info(16, 100, "eeg")).filter(1, None)
     assert fit_ica(raw).n_components_ == 16
 

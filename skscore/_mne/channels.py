@@ -17,8 +17,9 @@ _FLAT = 1e-6
 # MNE's ICA leaves out the directions that hold this share of the variance. Rounding
 # also lies below all others by this ratio of variances.
 _NEGLIGIBLE, _GAP = 1e-6, 100
-# Maxwell filtering leaves a fifth of the directions, or more. Fewer are huge artefacts.
-_LEAST_RANK = 1 / 8
+# No sensor is as quiet as this, in tesla, tesla a metre, or otherwise volts. So what
+# lies below huge artefacts is not taken for rounding.
+_QUIETEST, _QUIETEST_VOLTS = {"mag": 1e-15, "ref_meg": 1e-15, "grad": 1e-13}, 3e-7
 
 
 def quiet() -> int:
@@ -77,14 +78,18 @@ def are_flat(info: Any, variance: Floats) -> Floats:
     return variance <= (_FLAT * scales) ** 2
 
 
-def live_directions(covariance: Floats) -> Floats:
-    """Return the projection that drops the directions which hold only rounding.
+def live_directions(info: Any, covariance: Floats, scales: Floats) -> Floats:
+    """Return the projection that drops flat channels, and directions of mere rounding.
 
     A filter removes the offsets under which a file was rounded, so that rounding shows
-    only by its size among channels in like units.
+    only by its size. `covariance` is that of the channels over their `scales`.
     """
-    variances, axes = np.linalg.eigh(covariance)
-    negligible = np.cumsum(variances) < _NEGLIGIBLE * variances.sum()
-    ends = np.flatnonzero(negligible[:-1] & (variances[1:] > _GAP * variances[:-1])) + 1
-    count = ends[ends <= (1 - _LEAST_RANK) * len(variances)].max(initial=0)
-    return np.eye(len(variances)) - axes[:, :count] @ axes[:, :count].T
+    live = ~are_flat(info, covariance.diagonal())
+    variances, axes = np.linalg.eigh(covariance[np.ix_(live, live)])
+    floors = [_QUIETEST.get(own, _QUIETEST_VOLTS) for own in info.get_channel_types()]
+    small = variances < (floors / scales)[live] ** 2 @ axes**2
+    small &= np.cumsum(variances) < _NEGLIGIBLE * variances.sum()
+    gaps = np.flatnonzero(small[:-1] & (variances[1:] > _GAP * variances[:-1]))
+    ghosts, keep = axes[:, : gaps.max(initial=-1) + 1], np.diag(1.0 * live)
+    keep[np.ix_(live, live)] -= ghosts @ ghosts.T
+    return keep
