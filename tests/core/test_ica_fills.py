@@ -13,9 +13,8 @@ from tests.core.test_ica_start import events, mix
 
 
 def fills_in(X):
-    white = Whitener().fit(X)
-    sampler = Sampler(Rows(white.transform(X), "float64"))
-    return find_fills(sampler, Rows(X, "float64"), white.components_, 2048)
+    sampler = Sampler(Rows(Whitener().fit_transform(X), "float64"))
+    return find_fills(sampler, Rows(X, "float64"), 2048)
 
 
 @each(COMPLETE)
@@ -99,10 +98,40 @@ def test_sources_at_rest_are_no_fills(n_sources, rng):
     ).any()
 
 
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.25])
+@pytest.mark.parametrize("leak", [0, 0.5])
+def test_zeros_that_the_other_features_follow_are_no_fills(share, leak, rng):
+    sources = rng.normal(5, 1, (5000, 4)) * (rng.random((5000, 4)) > share)
+    X = sources @ (np.eye(4) + leak * np.eye(4, k=1))
+    # Only the few rows where two sources of one feature rest look like lost ones.
+    assert np.all(np.sum(sources[fills_in(X)] == 0, axis=1) >= 2)
+    assert_same_sources(
+        ScoreMatchingICA(random_state=0).fit_transform(X), sources, 0.01
+    )
+
+
+def test_independent_features_that_are_lost_together(rng):
+    X = rng.laplace(5, 1, (5000, 4))
+    X[:200] = 0
+    assert np.array_equal(fills_in(X), np.arange(5000) < 200)
+
+
+def test_a_skewed_feature_may_be_capped(X, rng):
+    X[:, 0] = rng.gamma(0.02, size=len(X)).clip(max=0.5)
+    found = ScoreMatchingICA(random_state=0).fit_transform(X)
+    assert np.abs(np.corrcoef(X[:, 0], found.T)[0, 1:]).max() > 0.99
+
+
 def test_discrete_features_hold_no_fills(rng):
     flags = np.c_[events(rng, 5000, 2, 250), events(rng, 5000, 1, 10)].astype(float)
     assert not fills_in(flags).any()
     assert not fills_in(mix(flags, rng)).any()
+
+
+def test_a_third_of_the_rows_are_enough(rng):
+    X = mix(rng.laplace(size=(5000, 20)), rng)
+    lost = rng.random(X.shape) < 0.05
+    assert np.array_equal(fills_in(np.where(lost, -9999, X)), lost.any(axis=1))
 
 
 def test_rows_stay_where_nearly_all_hold_a_fill(rng):

@@ -1,7 +1,7 @@
 """Find the rows in which a fill value stands for a lost one: 0, −9999 or a mean.
 
 A fill repeats more often than rounding explains, and the other features belie it. The
-value at which sparse sources rest repeats too, but agrees with the rest of its row.
+value at which a source rests repeats too, but the rest of its row follows.
 """
 
 import numpy as np
@@ -11,6 +11,7 @@ from skscore._core.data.arrays import (
     Array,
     Floats,
     as_float,
+    inverse_root,
     like,
     namespace,
     squared_lengths,
@@ -18,6 +19,7 @@ from skscore._core.data.arrays import (
 from skscore._core.data.rounding import steps_between
 from skscore._core.data.rows import Rows, Sampler
 from skscore._core.ica.outliers import Mask
+from skscore._core.linear.moments import reciprocal
 
 # A value repeats if a density so many times that beside it, as at a cusp, would give
 # its copies with no more than this chance.
@@ -26,13 +28,15 @@ _PEAK, _CHANCE = 4, 1e-4
 _KNOWN_CHANCE = 0.01
 # A feature with fewer values than this for each that repeats is discrete.
 _FINE = 32
-# The other features miss a fill by so many times their usual squared error.
-_BELIED = 2
-# The share of the variance along a fill that its rows make up. The rows in which sparse
-# sources all rest make up under 1/e.
-_FILLED = 0.5
-# Passes in float32 keep two digits of a spread that is so many times less than a fill.
-_FARTHEST = 1e5
+# Features that are lost together share so much of their repeats, as chance does not.
+_TOGETHER = 0.6
+# Beside a fill, the others have so many times their usual square in the one direction
+# that would tell. In any direction it takes more: sparse sources rest off their mean.
+_BELIED, _FAR = 2, 10
+# Passes in float32 keep three digits of a range that is so many times less than a fill.
+_FARTHEST = 1e4
+# With fewer whole rows than this, the filled ones cannot be spared.
+_ROWS_A_SOURCE = 30
 
 
 def _repeats(sample: Floats) -> tuple[Array, Floats]:
@@ -59,47 +63,68 @@ def _repeats(sample: Floats) -> tuple[Array, Floats]:
 
 def _check_reach(others: Floats, column: int, value: float) -> None:
     """Refuse a fill beside which the `others` would be lost to rounding."""
-    low, high = np.quantile(others, [0.25, 0.75])
-    if abs(value - low) > _FARTHEST * (high - low) > 0:
+    if abs(value - others[0]) > _FARTHEST * np.ptp(others):
         raise ValueError(
             f"Feature {column} holds the value {value:g} so far from its others that "
             "it hides them. If it marks missing data, remove those rows."
         )
 
 
-def _belied(z: Floats, weights: Floats, holds: Mask, axes: Floats) -> Mask:
-    """Say which sets of white rows the other features miss, or which stand far off.
+def _telling(holds: Mask, weights: Floats) -> Floats:
+    """Weigh the rows of each repeat, less those that also hold an unrelated one."""
+    own = holds.T * weights
+    strangers = own @ holds < _TOGETHER * own.sum(axis=1, keepdims=True)
+    own *= 1.0 * (strangers | strangers.T) @ holds.T == 0
+    return own * reciprocal(own.sum(axis=1))[:, None]
 
-    A change in a feature moves a white row along its column of `axes`. So the row's
-    place on that axis is the error of predicting the feature from the others. Features
-    that are lost together predict each other, and show by the place of their rows.
+
+def _belied(sample: Floats, weights: Floats, columns: Array, holds: Mask) -> Mask:
+    """Say for each repeat whether the other features fail to follow it.
+
+    Among the rows that hold none, whitened, one direction moves a feature and takes the
+    others along, as a source would. Another moves that feature alone.
     """
-    errors, shares = (z @ axes) ** 2, weights @ holds / weights.sum()
-    own, usual = (weights @ (errors * h) / (weights @ h) for h in (holds, ~holds))
-    lengths = squared_lengths((holds.T * weights) @ z) / (weights @ holds) ** 2
-    return (own > _BELIED * usual) | (shares * lengths > _FILLED)
+    whole, size = weights * ~holds.any(axis=1), sample.shape[1]
+    if np.count_nonzero(whole) <= 2 * size:
+        return np.zeros(len(columns), dtype=bool)
+    whole /= whole.sum()
+    x = sample - whole @ sample
+    x *= reciprocal(np.sqrt(whole @ x**2))
+    correlation, shares = x.T * whole @ x, _telling(holds, weights)
+    root = inverse_root(correlation)
+    along, z = correlation[columns] @ root, x @ root
+    alone, means = (
+        vectors - np.vecdot(vectors, along)[:, None] * along
+        for vectors in (root[columns], shares @ z)
+    )
+    # Correlations by chance mislead in proportion to the value's distance.
+    chance = 1 + np.vecdot(shares, x.T[columns]) ** 2 * (size + 4) * (whole @ whole)
+    misses = np.vecdot(shares, (alone @ z.T) ** 2)
+    # Independent features that are lost together show only by their rows' place.
+    far = squared_lengths(means) > _FAR * (chance + size * squared_lengths(shares))
+    return far | (misses > _BELIED * chance * squared_lengths(alone))
 
 
-def find_fills(sampler: Sampler, given: Rows, axes: Floats, size: int) -> Mask:
+def find_fills(sampler: Sampler, given: Rows, size: int) -> Mask:
     """Return the `given` rows that hold a fill, judged on a sample of this `size`."""
     taken, weights = sampler.choose(size)
     sample, none = given.take(taken).fetch(), np.zeros(len(given), dtype=bool)
     columns, values = _repeats(sample)
-    if not len(columns):
-        return none
-    z, holds = sampler.rows.take(taken).fetch(), sample[:, columns] == values
-    belied = np.flatnonzero(_belied(z, weights, holds, axes[:, columns]))
-    if not len(belied):
+    holds = sample[:, columns] == values
+    # A value in most rows is that of a source at rest.
+    rare = weights @ holds < weights.sum() / 2
+    columns, values, holds = columns[rare], values[rare], holds[:, rare]
+    for column, value, own in zip(columns, values, holds.T, strict=True):
+        _check_reach(sample[~own, column], column, value)
+    if not (rare.any() and (belied := _belied(sample, weights, columns, holds)).any()):
         return none
     fills = np.full(sample.shape[1], np.nan)
-    for k in belied:
-        _check_reach(sample[~holds[:, k], columns[k]], columns[k], values[k])
-        fills[columns[k]] = values[k]
+    fills[columns[belied]] = values[belied]
 
     def kernel(block: Array) -> Array:
         block = as_float(block, "float64")
         return namespace(block).any(block == like(fills, block), axis=1)
 
     found = given.map(kernel)
-    # Where most rows hold a fill, too few may be left to do without them.
-    return found if np.count_nonzero(~found) >= min(size, len(found) / 2) else none
+    enough = min(_ROWS_A_SOURCE * sampler.rank, len(found) / 2)
+    return found if np.count_nonzero(~found) >= enough else none

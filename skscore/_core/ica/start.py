@@ -66,12 +66,12 @@ class Start:
         return replace(self, directions=directions, sizes=sizes[sizes.index(size) :])
 
 
-def _without_faults(start: Start, given: Rows, axes: Floats) -> tuple[Start, Mask]:
+def _without_faults(start: Start, given: Rows) -> tuple[Start, Mask]:
     """Drop outliers and fills in turn, as each can hide more; also return the fills."""
     size, fills = smallest_sample(len(start.root)), start.dropped
     for _ in range(_MOST_FILLS):
         start = start.without(start.dropped | find_outliers(start.sampler))
-        more = find_fills(start.sampler, given, start.root @ axes, size)
+        more = find_fills(start.sampler, given, size)
         if (cleaner := start.without(start.dropped | more)) is start:
             break
         start, fills = cleaner, fills | more
@@ -91,7 +91,7 @@ def separate_roughly(
     settle = Start.turned if turn else lambda start: start
     if not weigh:
         return settle(start), none
-    start, fills = _without_faults(start, given, axes)
+    start, fills = _without_faults(start, given)
     outliers, found = start.dropped & ~fills, settle(start)
     silent = fills | find_silence(found.sampler, found.directions)
     if (silent > fills).any():
