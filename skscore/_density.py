@@ -21,6 +21,7 @@ from skscore._core.parametric.domains import Domain
 from skscore._core.parametric.kernels import FormulaKernels
 from skscore._core.parametric.minimiser import Measured, Minimiser
 from skscore._core.parametric.sampling import draw
+from skscore._core.parametric.start import carried
 from skscore._framework import scoring
 from skscore._framework.devices import hosted
 from skscore._framework.extras import require
@@ -196,7 +197,8 @@ class ScoreMatchingDensity(DensityMixin, CallbackSupportMixin, BaseEstimator):
             rows = Rows(data, "float64", _on_host, weights=weights)
             minimiser = Minimiser(formula, rows)
             formula.prepare("log_density", "geometry")
-            iterates = self._watch(minimiser.solve(theta, self.tol), formula, rows)
+            start = theta if warm else carried(formula, rows, theta)
+            iterates = self._watch(minimiser.solve(start, self.tol), formula, rows)
             attributes = partial(_attributes, formula.layout)
             store(self, run_solver(self, context, iterates, attributes, X, y))
             self._judge(minimiser, formula, rows, theta)

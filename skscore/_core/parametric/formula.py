@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -156,13 +157,8 @@ class Formula:
     ) -> None:
         self.domain, self.modelled = domain, modelled
         self.layout, self.size = layout, layout.size
-        self.mean, self.std = mean[modelled], np.where(std > 0, std, 1)[modelled]
-        # On all of Rⁿ, J is the paper's, in the data's own units.
         self.is_real = isinstance(domain, Real)
-        units = np.ones_like(self.std) if self.is_real else self.std
-        # The size of J for independent columns; other domains have no unit.
-        self.usual_loss = float(np.sum(self.std**-2.0)) if self.is_real else 1.0
-        self._frame = np.stack([self.mean, self.std, units])
+        self._set_frame(mean[modelled], np.where(std > 0, std, 1)[modelled])
         function = diagonal_gaussian if function is None else function
         self._row = row = _Row(function, layout, domain, modelled)
 
@@ -175,6 +171,20 @@ class Formula:
             self._place += geometry, fingerprint(row.inside, *shapes)
         self._key = self._place, fingerprint(row.log_density, *shapes)
         self._programs: dict[str, tuple[Future[Any], int]] = {}
+
+    def moved(self, mean: Floats, std: Floats) -> Self:
+        """Return this formula for modelled columns of another place and width."""
+        moved = copy(self)
+        moved._set_frame(mean, std)
+        return moved
+
+    def _set_frame(self, mean: Floats, std: Floats) -> None:
+        self.mean, self.std = mean, std
+        # On all of Rⁿ, J is the paper's, in the data's own units.
+        units = np.ones_like(std) if self.is_real else std
+        # The size of J for independent columns; other domains have no unit.
+        self.usual_loss = float(np.sum(std**-2.0)) if self.is_real else 1.0
+        self._frame = np.stack([mean, std, units])
 
     @property
     def is_linear(self) -> bool:
