@@ -139,7 +139,7 @@ def plot_sources(
 
     Parameters
     ----------
-    sources : array-like of shape (n_samples, n_sources)
+    sources : array-like of shape (n_samples, n_sources) or (n_samples,)
         The signals, such as the output of ``transform``.
     sfreq : float, default=None
         Samples a second, for an axis in seconds.
@@ -160,7 +160,9 @@ def plot_sources(
     >>> len(plot_sources(np.random.default_rng(0).normal(size=(100, 3))).lines)
     3
     """
-    values = check_array(to_numpy(sources), dtype=np.float64, input_name="sources")
+    values = to_numpy(sources)
+    values = values[:, None] if values.ndim == 1 else values
+    values = check_array(values, dtype=np.float64, input_name="sources")
     places = -np.arange(values.shape[1], dtype=np.float64)
     ax = _axes(ax)
     _label_rows(

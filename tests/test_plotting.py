@@ -73,3 +73,7 @@ def test_densities_lie_on_their_histograms(ax, rng):
         assert_allclose(curve, heights, atol=0.08)
     with pytest.raises(TypeError, match="ScoreMatchingICA"):
         plot_densities(OvercompleteICA(), X)
+
+
+def test_a_single_source_needs_no_second_axis(X, ax):
+    assert len(plot_sources(pd.Series(X[:, 0]), ax=ax).lines) == 1
