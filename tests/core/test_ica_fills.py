@@ -67,6 +67,14 @@ def test_lost_cells_are_no_sources(fill, share, dtype, rng):
     assert_same_sources(found[whole], sources[whole], 0.01)
 
 
+def test_a_mark_that_one_feature_holds_only_once(rng):
+    sources = rng.laplace(size=(10_000, 3))
+    X = sources @ [[1, 0.1, 0], [0.1, 1, 1], [0, 0.8, 1]]
+    X[0, 0] = X[1:5, 1] = X[5:12, 2] = -9999
+    found = ScoreMatchingICA(random_state=0).fit_transform(X)
+    assert_same_sources(found[12:], sources[12:], 0.01)
+
+
 def test_imputed_means_are_no_sources(rng):
     sources = rng.uniform(size=(10_000, 8))
     X = mix(sources, rng)
@@ -126,6 +134,8 @@ def test_discrete_features_hold_no_fills(rng):
     flags = np.c_[events(rng, 5000, 2, 250), events(rng, 5000, 1, 10)].astype(float)
     assert not fills_in(flags).any()
     assert not fills_in(mix(flags, rng)).any()
+    spikes = mix(events(rng, 30_000, 3, 150), rng)
+    assert not fills_in(np.r_[spikes, 2 * rng.normal(size=(500, 3))]).any()
 
 
 def test_a_third_of_the_rows_are_enough(rng):

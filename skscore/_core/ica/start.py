@@ -67,14 +67,16 @@ class Start:
 
 
 def _without_faults(start: Start, given: Rows) -> tuple[Start, Mask]:
-    """Drop outliers and fills in turn, as each can hide more; also return the fills."""
+    """Drop fills and outliers in turn, as each can hide more; also return the fills."""
     size, fills = smallest_sample(len(start.root)), start.dropped
-    for _ in range(_MOST_FILLS):
-        start = start.without(start.dropped | find_outliers(start.sampler))
+    for index in range(_MOST_FILLS):
         more = find_fills(start.sampler, given, size)
-        if (cleaner := start.without(start.dropped | more)) is start:
+        before, start = start, start.without(start.dropped | more)
+        fills = fills | (more & start.dropped)
+        if not index or start is not before:
+            start = start.without(start.dropped | find_outliers(start.sampler))
+        if start is before:
             break
-        start, fills = cleaner, fills | more
     return start, fills
 
 
