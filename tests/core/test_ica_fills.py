@@ -118,6 +118,22 @@ def test_zeros_that_the_other_features_follow_are_no_fills(share, leak, rng):
     )
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_sources_that_switch_off_in_sparse_mixtures(seed):
+    rng = np.random.default_rng(seed)
+    sources = (5 + rng.exponential(size=(3000, 8))) * (rng.random((3000, 8)) < 0.4)
+    X = sources @ (np.eye(8) + rng.random((8, 8)) * (rng.random((8, 8)) < 3 / 8))
+    assert_same_sources(
+        ScoreMatchingICA(random_state=0).fit_transform(X), sources, 1e-4
+    )
+
+
+def test_many_codes_in_one_feature(rng):
+    X = mix(rng.laplace(size=(5000, 5)), rng) + 50
+    X[:200, 0] = np.resize([-9, -8, -7, -1, 999], 200)
+    assert np.array_equal(fills_in(X), np.arange(5000) < 200)
+
+
 def test_independent_features_that_are_lost_together(rng):
     X = rng.laplace(5, 1, (5000, 4))
     X[:200] = 0

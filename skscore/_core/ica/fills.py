@@ -15,6 +15,7 @@ from skscore._core.data.arrays import (
     like,
     namespace,
     squared_lengths,
+    to_device,
 )
 from skscore._core.data.rounding import steps_between
 from skscore._core.data.rows import Rows, Sampler
@@ -87,6 +88,7 @@ def _belied(sample: Floats, weights: Floats, columns: Array, holds: Mask) -> Mas
     whole, size = weights * ~holds.any(axis=1), sample.shape[1]
     if np.count_nonzero(whole) <= 2 * size:
         return np.zeros(len(columns), dtype=bool)
+    kept = whole.sum() / weights.sum()
     whole /= whole.sum()
     x = sample - whole @ sample
     x *= reciprocal(np.sqrt(whole @ x**2))
@@ -99,6 +101,8 @@ def _belied(sample: Floats, weights: Floats, columns: Array, holds: Mask) -> Mas
     )
     # Correlations by chance mislead in proportion to the value's distance.
     chance = 1 + np.vecdot(shares, x.T[columns]) ** 2 * (size + 4) * (whole @ whole)
+    # So do those that come from leaving out many rows in which sources rest.
+    chance /= kept**2
     misses = np.vecdot(shares, (alone @ z.T) ** 2)
     # Independent features that are lost together show only by their rows' place.
     far = squared_lengths(means) > _FAR * (chance + size * squared_lengths(shares))
@@ -119,12 +123,12 @@ def find_fills(sampler: Sampler, given: Rows, size: int) -> Mask:
         _check_reach(sample[~own, column], column, value)
     if not (rare.any() and (belied := _belied(sample, weights, columns, holds)).any()):
         return none
-    fills = np.full(sample.shape[1], np.nan)
-    fills[columns[belied]] = values[belied]
+    columns, values = columns[belied], values[belied]
 
     def kernel(block: Array) -> Array:
-        block = as_float(block, "float64")
-        return namespace(block).any(block == like(fills, block), axis=1)
+        xp = namespace(block)
+        own = as_float(xp.take(block, to_device(columns, block), axis=1), "float64")
+        return xp.any(own == like(values, own), axis=1)
 
     found = given.map(kernel)
     enough = min(_ROWS_A_SOURCE * sampler.rank, len(found) / 2)

@@ -20,8 +20,8 @@ from skscore._core.linear.whitening import rewhiten
 
 # A direction whose deviation falls by more than this holds only float32 rounding.
 _EMPTIED = 3e5
-# Recordings have a fill value or two; a search that goes on is peeling discrete data.
-_MOST_FILLS = 3
+# Far fills hide nearer ones for a round or two; beyond that, discrete data is peeled.
+_MOST_ROUNDS = 3
 
 
 def smallest_sample(rank: int) -> int:
@@ -69,7 +69,7 @@ class Start:
 def _without_faults(start: Start, given: Rows) -> tuple[Start, Mask]:
     """Drop fills and outliers in turn, as each can hide more; also return the fills."""
     size, fills = smallest_sample(len(start.root)), start.dropped
-    for index in range(_MOST_FILLS):
+    for index in range(_MOST_ROUNDS):
         more = find_fills(start.sampler, given, size)
         before, start = start, start.without(start.dropped | more)
         fills = fills | (more & start.dropped)
