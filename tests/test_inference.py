@@ -204,6 +204,17 @@ def test_a_grid_search_compiles_once(X):
     assert set(compiling._memory) == before
 
 
+def test_a_close_regression_is_not_taken_for_a_kink(rng):
+    def calibration(x, p):
+        residual = (x[0] - p[0] - p[1] * x[1]) * jnp.exp(-p[2])
+        return -2.5 * jnp.log1p(residual**2 / 4)
+
+    x = rng.normal(50, 10, 1000)
+    X = np.c_[20 + 3 * x + 0.1 * rng.standard_t(4, 1000), x]
+    model = ScoreMatchingDensity(calibration, [20, 3, -2.0], given=[1]).fit(X)
+    assert abs(model.params_[1] - 3) < 3 * model.standard_errors_[1] < 0.003
+
+
 def test_a_quadratic_in_calendar_years_is_least_squares(rng):
     def trend(x, p):
         return -p[3] * (x[0] - p[0] * x[1] ** 2 - p[1] * x[1] - p[2]) ** 2 / 2

@@ -23,6 +23,8 @@ _UNDERFLOWED = 300
 # A kink hides this share of the curvature, which is about 2 over a step between rows
 # of a Gaussian. A flatter density than the second number is judged as one of that.
 _KINK, _FLAT = 0.15, 0.2
+# Shares of such a step, and the most curvature over one that the wider follows well.
+_WIDE, _NARROW, _STEEP = 0.05, 1e-4, 8
 # The number of paths that are followed out from the data.
 _PATHS = 256
 
@@ -135,15 +137,14 @@ class Probe:
         lengths, wanted = (np.linalg.norm(a / std, axis=1) for a in (steps, chords))
         longest = np.quantile(lengths, 0.8)
         steps *= np.quantile(wanted, 0.8) / (longest or 1)
-        wide, narrow = (
-            (
-                self._log_density(points + h * steps)
-                + self._log_density(points - h * steps)
-                - 2 * self._here
-            )[lengths <= longest]
-            / h**2
-            for h in (0.05, 1e-4)
-        )
+
+        def bends(h: float) -> Floats:
+            ends = (self._log_density(points + side * h * steps) for side in (-1, 1))
+            return (sum(ends) - 2 * self._here)[lengths <= longest] / h**2
+
+        # Given other columns, a density can be far narrower than its own column.
+        steps /= max(np.median(np.abs(bends(_NARROW))) / _STEEP, 1) ** 0.5
+        wide, narrow = bends(_WIDE), bends(_NARROW)
         # A median of means, since a narrow step may happen to cross a kink too.
         cells = np.array_split(wide - narrow, min(5, len(wide)))
         missed = np.median([cell.mean() for cell in cells])
