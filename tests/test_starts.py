@@ -65,3 +65,30 @@ def test_a_start_that_suits_the_data_keeps_its_minimum(rng):
     for start in ([101, 105.0], [105, 101.0]):
         found = ScoreMatchingDensity(mixture, start).fit(X).params_
         assert_allclose(found, start, atol=1.2)
+
+
+def gaussian(x, p):
+    return -jnp.sum(((x - p[: len(x)]) * jnp.exp(-p[len(x) :])) ** 2) / 2
+
+
+@pytest.mark.parametrize("n_rows", [1000, 40_000])
+@pytest.mark.parametrize(
+    ("means", "deviations"), [([1.7, 70], [0.1, 15]), ([40, 5e4], [12, 15e3])]
+)
+def test_columns_of_unlike_units(means, deviations, n_rows, rng):
+    X = rng.normal(means, deviations, (n_rows, 2))
+    model = ScoreMatchingDensity(gaussian, np.zeros(4)).fit(X)
+    assert_allclose(model.params_, [*X.mean(axis=0), *np.log(X.std(axis=0))], 1e-3)
+    assert_allclose(model.standard_errors_[:2], X.std(axis=0) / n_rows**0.5, 0.05)
+
+
+def test_a_wrong_formula_on_unlike_columns_ends_at_the_papers_minimum(rng):
+    def shared(x, p):
+        return -jnp.exp(p) * (x[0] ** 2 + (x[1] / 10) ** 2) / 2
+
+    X = rng.normal(0, [1, 30], (3000, 2))
+    model = ScoreMatchingDensity(shared, 0.0).fit(X)
+    terms = X[:, 0] ** 2 + X[:, 1] ** 2 / 1e4
+    assert model.params_ == pytest.approx(np.log(1.01 / terms.mean()), abs=1e-5)
+    error = terms.std() / terms.mean() / len(X) ** 0.5
+    assert model.standard_errors_ == pytest.approx(error, rel=1e-3)

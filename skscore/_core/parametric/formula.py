@@ -158,7 +158,9 @@ class Formula:
         self.domain, self.modelled = domain, modelled
         self.layout, self.size = layout, layout.size
         self.is_real = isinstance(domain, Real)
-        self._set_frame(mean[modelled], np.where(std > 0, std, 1)[modelled])
+        std = np.where(std > 0, std, 1)[modelled]
+        # On all of Rⁿ, J is the paper's, in the data's own units.
+        self._set_frame(mean[modelled], std, np.ones_like(std) if self.is_real else std)
         function = diagonal_gaussian if function is None else function
         self._row = row = _Row(function, layout, domain, modelled)
 
@@ -173,17 +175,16 @@ class Formula:
         self._programs: dict[str, tuple[Future[Any], int]] = {}
 
     def moved(self, mean: Floats, std: Floats) -> Self:
-        """Return this formula for modelled columns of another place and width."""
+        """Return this formula with a J in which such columns all count alike."""
         moved = copy(self)
-        moved._set_frame(mean, std)
+        moved._set_frame(mean, std, std)
         return moved
 
-    def _set_frame(self, mean: Floats, std: Floats) -> None:
+    def _set_frame(self, mean: Floats, std: Floats, units: Floats) -> None:
         self.mean, self.std = mean, std
-        # On all of Rⁿ, J is the paper's, in the data's own units.
-        units = np.ones_like(std) if self.is_real else std
         # The size of J for independent columns; other domains have no unit.
-        self.usual_loss = float(np.sum(std**-2.0)) if self.is_real else 1.0
+        self.usual_loss = float(np.sum((units / std) ** 2)) if self.is_real else 1.0
+        self.disparity = float(np.max(units / std) / np.min(units / std))
         self._frame = np.stack([mean, std, units])
 
     @property

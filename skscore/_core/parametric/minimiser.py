@@ -1,6 +1,7 @@
 """Minimise J over any vector of parameters."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
@@ -22,6 +23,9 @@ MAX_FULL = 500
 _SOME = 8192
 # A subsample on which the fit takes more iterations has no minimum to offer.
 _PATIENCE = 200
+# J weighs a column by its precision. Beyond this ratio of deviations, steps that suit
+# the narrowest would fling the parameters of the widest away, unless they are Newton's.
+_LIKE_UNITS = 3
 # The share by which a symmetric start is disturbed: far above rounding, yet small.
 _NUDGE = 0.01
 # Of a sum whose parts cancel, rounding leaves less than this share.
@@ -80,6 +84,7 @@ class Minimiser:
         self._formula, self._rows, self._some = formula, rows, rows
         self._full = formula.size <= MAX_FULL
         self._exact = self._full and formula.is_linear
+        self._unlike = formula.disparity > _LIKE_UNITS and not self._exact
         if self._full:
             formula.prepare("information" if self._exact else "bend")
         size = max(_SOME, 50 * formula.size)
@@ -146,7 +151,7 @@ class Minimiser:
         return (hessian + hessian.T) / 2 * np.outer(self._active, self._active)
 
     def solve(self, theta: Floats, tol: float | None) -> Iterator[Progress[Measured]]:
-        """Yield the iterates from `theta`, on a subsample first if rows are many."""
+        """Yield the iterates from `theta`, rough ones first where that helps."""
         rows, some = self._rows, self._some
         if tol is None:
             tol = (1e-4 if some is rows else 1e-2) / rows.worth**0.5
@@ -155,17 +160,31 @@ class Minimiser:
         elif self._full and not self._formula.is_real:
             # At the start itself, a term may cancel only by symmetry.
             self._inform(theta + _nudge(theta), some)
-        start = self._off_symmetry(self._measure(some, theta))
-        if some is not rows:
-            iterates = self._iterate(some, start, 0.1 / len(some) ** 0.5)
-            for progress in islice(iterates, _PATIENCE):
-                if progress.converged:
-                    break
-                yield progress
+        if some is rows and not self._unlike:
+            start = self._off_symmetry(self._measure(rows, theta))
+        else:
+            yield from self._approach(theta)
             if self._full:
                 self._hessian = self._take_hessian(self.last.theta, some)
             start = self._measure(rows, self.last.theta)
-        yield from self._iterate(rows, start, tol)
+        for progress in self._iterate(rows, start, tol):
+            # Under a wrong formula, other units lead to another point.
+            if self._unlike and progress.point is not start:
+                self._hessian = None
+            yield progress
+
+    def _approach(self, theta: Floats) -> Iterator[Progress[Measured]]:
+        """Fit roughly, on a subsample, and with unlike columns counting alike."""
+        rough, some = copy(self), self._some
+        if self._unlike:
+            rough._formula = self._formula.moved(self._formula.mean, self._formula.std)
+        start = rough._off_symmetry(rough._measure(some, theta))
+        iterates = rough._iterate(some, start, 0.1 / len(some) ** 0.5)
+        for progress in islice(iterates, _PATIENCE):
+            self.last = progress.point
+            if progress.converged:
+                break
+            yield progress
 
     def _off_symmetry(self, start: Measured) -> Measured:
         """Leave a start, such as zeros, at which some parameters have no effect.

@@ -73,9 +73,10 @@ class _Sample:
         shift = middle - self.middle * ratio if self._formula.is_real else 0
         rows[:, self._formula.modelled] = self._columns * ratio + shift
         minimiser = Minimiser(self._formula.moved(middle, width), Rows(rows, "float64"))
-        for progress in islice(minimiser.solve(theta, _ROUGH), _PATIENCE):
-            if progress.converged:
-                break
+        with np.errstate(all="ignore"):  # a trial may run away
+            for progress in islice(minimiser.solve(theta, _ROUGH), _PATIENCE):
+                if progress.converged:
+                    break
         return minimiser.last.theta
 
     def scale(self, theta: Floats) -> Floats:
