@@ -154,6 +154,13 @@ def test_discrete_features_hold_no_fills(rng):
     assert not fills_in(np.r_[spikes, 2 * rng.normal(size=(500, 3))]).any()
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_the_events_of_many_triggers_are_no_fills(seed):
+    rng = np.random.default_rng(seed)
+    X = mix(events(rng, 8000, 40, 10), rng)
+    assert not fills_in(np.r_[X, 20 * X.std(axis=0) * rng.normal(size=(60, 40))]).any()
+
+
 def test_a_third_of_the_rows_are_enough(rng):
     X = mix(rng.laplace(size=(5000, 20)), rng)
     lost = rng.random(X.shape) < 0.05

@@ -19,7 +19,7 @@ from skscore._core.data.arrays import (
 )
 from skscore._core.data.rounding import steps_between
 from skscore._core.data.rows import Rows, Sampler
-from skscore._core.ica.outliers import MOST_OUTLIERS, Mask
+from skscore._core.ica.outliers import Mask
 from skscore._core.linear.moments import reciprocal
 
 # A value repeats if a density so many times that beside it, as at a cusp, would give
@@ -115,9 +115,8 @@ def find_fills(sampler: Sampler, given: Rows, size: int) -> Mask:
     sample, none = given.take(taken).fetch(), np.zeros(len(given), dtype=bool)
     columns, values = _repeats(sample)
     holds = sample[:, columns] == values
-    # Sources rest in most rows, and are discrete if only outliers do not repeat.
-    shares = weights @ holds / weights.sum()
-    rare = (shares < 0.5) & (np.bincount(columns, shares) < 1 - MOST_OUTLIERS)[columns]
+    # Where most rows repeat, sources rest, and the other repeats are their events.
+    rare = np.bincount(columns, weights @ holds)[columns] < weights.sum() / 2
     columns, values, holds = columns[rare], values[rare], holds[:, rare]
     for column, value, own in zip(columns, values, holds.T, strict=True):
         _check_reach(sample[~own, column], column, value)
