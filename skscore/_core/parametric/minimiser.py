@@ -150,6 +150,10 @@ class Minimiser:
         hessian = np.nan_to_num(hessian, posinf=0, neginf=0)
         return (hessian + hessian.T) / 2 * np.outer(self._active, self._active)
 
+    def use_newton(self, theta: Floats) -> None:
+        """Step by the Hessian at `theta`, which is the surer guide near a minimum."""
+        self._hessian = self._take_hessian(theta, self._some)
+
     def solve(self, theta: Floats, tol: float | None) -> Iterator[Progress[Measured]]:
         """Yield the iterates from `theta`, rough ones first where that helps."""
         rows, some = self._rows, self._some
@@ -165,7 +169,7 @@ class Minimiser:
         else:
             yield from self._approach(theta)
             if self._full:
-                self._hessian = self._take_hessian(self.last.theta, some)
+                self.use_newton(self.last.theta)
             start = self._measure(rows, self.last.theta)
         for progress in self._iterate(rows, start, tol):
             # Under a wrong formula, other units lead to another point.

@@ -74,6 +74,8 @@ class _Sample:
         rows[:, self._formula.modelled] = self._columns * ratio + shift
         minimiser = Minimiser(self._formula.moved(middle, width), Rows(rows, "float64"))
         with np.errstate(all="ignore"):  # a trial may run away
+            if len(theta) <= _PATIENCE:  # a Hessian takes a pass for each parameter
+                minimiser.use_newton(theta)
             for progress in islice(minimiser.solve(theta, _ROUGH), _PATIENCE):
                 if progress.converged:
                     break
@@ -101,7 +103,10 @@ class _Sample:
 
 
 def carried(formula: "Formula", rows: Rows, start: Floats) -> Floats:
-    """Return `start`, unless a way round by other units ends clearly better."""
+    """Return a `start` that beats a flat density, fitting it first if it does not.
+
+    The direct fit stands unless a way round by other units ends clearly better.
+    """
     if not (formula.is_real or _is_cone(formula.domain)) or formula.is_linear:
         return start
     sample = _Sample(formula, rows)
@@ -112,4 +117,6 @@ def carried(formula: "Formula", rows: Rows, start: Floats) -> Floats:
         ends.append(sample.scale_and_shift(start))
     best = min(ends, key=sample.loss)
     direct = sample.fit(start, sample.middle, sample.width)
-    return best if sample.loss(best) < sample.loss(direct) - _CLEAR else start
+    if sample.loss(direct) < sample.loss(best) + _CLEAR:
+        best = direct
+    return best if sample.loss(best) < -_CLEAR else start
