@@ -7,14 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from skscore._core.data.arrays import Floats, to_numpy, unit_rows
+from skscore._core.data.arrays import Array, Floats, to_numpy, unit_rows
 from skscore._core.data.rows import Rows
 from skscore._core.experts.product import Experts
 from skscore._core.experts.quadrature import draw_sources, log_normalisers
 from skscore._core.ica.losses import Goal
 from skscore._core.ica.posterior import propagate
 from skscore._core.ica.solver import CompleteSolver
-from skscore._core.linear.moments import reciprocal
+from skscore._core.ica.start import MOST_ROUNDS, without_faults
+from skscore._core.linear.moments import compute_moments, reciprocal
+from skscore._core.linear.whitening import Whitening, realign, whiten
 from skscore._framework.fitting import Attributes
 from skscore._framework.linear import (
     check_count_or_share,
@@ -69,7 +71,8 @@ class ScoreMatchingICA(BaseICA):
     Attributes
     ----------
     mean_ : ndarray of shape (n_features,)
-        The mean of each feature.
+        The mean of each feature. In the directions that `n_components` drops, it
+        leaves out outliers and rows with a fill value.
     components_ : ndarray of shape (n_components_, n_features)
         The unmixing matrix. Sources have unit variance, and come in order of
         the variance that they project back.
@@ -159,6 +162,25 @@ class ScoreMatchingICA(BaseICA):
             count_components(self.n_components, variances), len(variances)
         )
 
+    def _coordinates(self, white: Whitening, X: Array) -> tuple[int, Coordinates]:
+        """Do not let outliers or fills choose which directions are kept."""
+        count, coordinates = super()._coordinates(white, X)
+        learnt = isinstance(self._new_density(), Adaptive)
+        if not learnt or (self.n_components or white.rank) >= white.rank:
+            return count, coordinates
+        faults = np.zeros(X.shape[0], dtype=bool)
+        for _ in range(MOST_ROUNDS):
+            rows = coordinates.rows(X, self._pass_dtype())
+            found = without_faults(rows, coordinates.basis)[0].dropped
+            if not (found > faults).any():
+                break
+            faults |= found
+            sound = whiten(compute_moments(X, 1.0 - faults))
+            count = count_components(self.n_components, sound.variances[: white.rank])
+            kept = realign(white, sound, count)
+            coordinates = Coordinates(kept, np.eye(count), coordinates.steps)
+        return count, coordinates
+
     def _basis(self, white: Coordinates) -> Floats:
         # Relative steps need white rows, so `whiten=False` changes the loss instead.
         return white.basis
@@ -181,8 +203,9 @@ class ScoreMatchingICA(BaseICA):
                 "w_init", self.w_init, coordinates, n_components
             )
         start = Experts(unit_rows(filters), scales, ones, self._new_density())
-        variances = coordinates.white.variances[:n_components]
-        stretch = None if self.whiten else np.diag(variances**-0.5)
+        stretch = None
+        if not self.whiten:
+            stretch = np.linalg.inv(np.linalg.qr(coordinates.decoder, mode="r"))
         goal = Goal(self.objective == "score_matching", stretch, self.tol)
         axes = coordinates.encoder * coordinates.white.std
         solver = CompleteSolver(rows, start, axes, warm=self._is_warm())

@@ -94,7 +94,7 @@ class Coordinates:
         """Return `X` in these coordinates."""
         variances = self.white.variances
         # Whitening amplifies rounding, so ill-conditioned data does it in float64.
-        wide = dtype == "float64" or variances[-1] < 1e-6 * variances[0]
+        wide = dtype == "float64" or variances.min() < 1e-6 * variances.max()
         encode = affine_map(
             self.white.mean, self.encoder, "float64" if wide else float_type(X)
         )

@@ -83,6 +83,23 @@ def test_imputed_means_are_no_sources(rng):
     assert_same_sources(model.fit(holed).transform(X), sources, 0.002)
 
 
+@pytest.mark.parametrize("strategy", ["mean", "median"])
+def test_imputed_values_among_uncorrelated_features(strategy, rng):
+    sources = rng.laplace(size=(5000, 5))
+    X = sources @ np.linalg.qr(rng.normal(size=(5, 5))).Q
+    lost = rng.random(X.shape) < 0.04
+    imputed = SimpleImputer(strategy=strategy).fit_transform(np.where(lost, np.nan, X))
+    assert fills_in(imputed)[lost.any(axis=1)].all()
+
+
+def test_a_few_imputed_values_in_each_of_many_features(rng):
+    sources = rng.laplace(size=(10_000, 20))
+    X = mix(sources * np.geomspace(1, 0.01, 20), rng)
+    holed = np.where(events(rng, 10_000, 20, 6), np.nan, X)
+    model = make_pipeline(SimpleImputer(), ScoreMatchingICA(random_state=0))
+    assert_same_sources(model.fit(holed).transform(X), sources, 0.01)
+
+
 def test_both_rails_of_an_amplifier_are_fills(rng):
     sources = rng.laplace(size=(10_000, 6))
     X = mix(sources, rng)

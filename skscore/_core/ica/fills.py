@@ -11,6 +11,7 @@ from skscore._core.data.arrays import (
     Array,
     Floats,
     as_float,
+    column_sums,
     inverse_root,
     like,
     namespace,
@@ -25,6 +26,8 @@ from skscore._core.linear.moments import reciprocal
 # A value repeats if a density so many times that beside it, as at a cusp, would give
 # its copies with no more than this chance.
 _PEAK, _CHANCE = 4, 1e-4
+# Nor does rounding tie any value so many times as often as the feature's average one.
+_CROWDING = 16
 # A value that repeats in one feature needs less evidence in the others.
 _KNOWN_CHANCE = 0.01
 # A feature with fewer values than this for each that repeats is discrete.
@@ -34,6 +37,8 @@ _TOGETHER = 0.6
 # Beside a fill, the others have so many times their usual square in the one direction
 # that would tell. In any direction it takes more: sparse sources rest off their mean.
 _BELIED, _FAR = 2, 10
+# A mean in float32 is off by less than this share of the spread, and chance by more.
+_EXACT = 1e-5
 # Passes in float32 keep three digits of a range that is so many times less than a fill.
 _FARTHEST = 1e4
 # With fewer whole rows than this, the filled ones cannot be spared.
@@ -54,6 +59,7 @@ def _repeats(sample: Floats) -> tuple[Array, Floats]:
     expected = _PEAK * np.maximum(
         np.r_[0, nearness * counts[:-1]], np.r_[nearness * counts[1:], 0]
     )
+    expected = np.minimum(expected, _CROWDING * (1 / opens.mean(axis=1) - 1)[columns])
     repeats = counts > 1
     repeats[repeats] = gammainc(counts[repeats] - 1, expected[repeats]) < _CHANCE
     known = np.isin(values, values[repeats])
@@ -109,6 +115,23 @@ def _belied(sample: Floats, weights: Floats, columns: Array, holds: Mask) -> Mas
     return far | (misses > _BELIED * chance * squared_lengths(alone))
 
 
+def _features(block: Array, columns: Array) -> Array:
+    own = namespace(block).take(block, to_device(columns, block), axis=1)
+    return as_float(own, "float64")
+
+
+def _imputed(given: Rows, columns: Array, values: Floats) -> Mask:
+    """Say which values are exactly the mean or the median of their features."""
+
+    def kernel(block: Array) -> list[Array]:
+        xp, own = namespace(block), _features(block, columns)
+        gaps = own - like(values, own)
+        return [column_sums(terms) for terms in (gaps, xp.sign(gaps), xp.abs(gaps))]
+
+    shift, balance, spread = given.mean(kernel)
+    return (np.abs(shift) < _EXACT * spread) | (balance == 0)
+
+
 def find_fills(sampler: Sampler, given: Rows, size: int) -> Mask:
     """Return the `given` rows that hold a fill, judged on a sample of this `size`."""
     taken, weights = sampler.choose(size)
@@ -120,14 +143,16 @@ def find_fills(sampler: Sampler, given: Rows, size: int) -> Mask:
     columns, values, holds = columns[rare], values[rare], holds[:, rare]
     for column, value, own in zip(columns, values, holds.T, strict=True):
         _check_reach(sample[~own, column], column, value)
-    if not (rare.any() and (belied := _belied(sample, weights, columns, holds)).any()):
+    if not rare.any():
         return none
-    columns, values = columns[belied], values[belied]
+    false = _belied(sample, weights, columns, holds) | _imputed(given, columns, values)
+    if not false.any():
+        return none
+    columns, values = columns[false], values[false]
 
     def kernel(block: Array) -> Array:
-        xp = namespace(block)
-        own = as_float(xp.take(block, to_device(columns, block), axis=1), "float64")
-        return xp.any(own == like(values, own), axis=1)
+        own = _features(block, columns)
+        return namespace(block).any(own == like(values, own), axis=1)
 
     found = given.map(kernel)
     enough = min(_ROWS_A_SOURCE * sampler.rank, len(found) / 2)

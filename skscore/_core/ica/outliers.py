@@ -67,7 +67,7 @@ def review_outliers(
     far = outliers | (sampler.lengths > _FAR * sampler.loud)
     z = sampler.rows.take(np.flatnonzero(far)).fetch()
     lengths, squares = squared_lengths(z @ glitch.T), (z @ sources.T) ** 2
-    variance = lengths[outliers[far]].mean() / sampler.rank
+    variance = max(lengths[outliers[far]].mean() / sampler.rank, np.finfo("f4").eps)
     odds = -(lengths / variance + sampler.rank * np.log(2 * np.pi * variance)) / 2
     odds += np.linalg.slogdet(glitch)[1] - np.linalg.slogdet(sources)[1]
     # Filters that were found without a row let its peak leak by 1/√n_rows.

@@ -81,12 +81,13 @@ class CompleteSolver:
         """Return an iterate for the rows as given, silence included."""
         if not self.learnt:
             return experts.blurred(cells)
-        many, few, root = self.many, self.few, self.start.root
+        many, few = self.many, self.few
         if self.even.rows is not self.start.plain:
             rows = replace(self.start.plain, weights=(~self.outliers).astype("f4"))
             many, few = Sampler(rows).draw(_MANY * self.size), rows.subsample(self.size)
         dependence = excess_correlation(experts, self.even.rows)[1]
-        directions, n_rows = experts.directions, self.even.rows.worth
+        directions, root = self.start.completed(experts.directions)
+        n_rows = self.even.rows.worth
         return describe(many, few, directions, root, cells, dependence, coarse, n_rows)
 
     def loss(self, rows: Rows, experts: Experts, goal: Goal, degree: int) -> Loss:

@@ -1,11 +1,13 @@
 """Decide which rows count, and separate them roughly."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag, qr
 
-from skscore._core.data.arrays import Floats, unit_rows
+from skscore._core.data.arrays import Floats, project, unit_rows
 from skscore._core.data.rows import Rows, Sampler
 from skscore._core.ica.fills import find_fills
 from skscore._core.ica.outliers import (
@@ -18,10 +20,12 @@ from skscore._core.ica.rotation import rotate
 from skscore._core.ica.silence import find_silence
 from skscore._core.linear.whitening import rewhiten
 
-# A direction whose deviation falls by more than this holds only float32 rounding.
-_EMPTIED = 3e5
+# A white direction that is left with less variance holds only float32 rounding.
+_EMPTIED = 1e-11
 # Far fills hide nearer ones for a round or two; beyond that, discrete data is peeled.
-_MOST_ROUNDS = 3
+MOST_ROUNDS = 3
+# Once some fills are found, so many times the rows are searched for rarer ones.
+_CLOSER = 8
 
 
 def smallest_sample(rank: int) -> int:
@@ -31,7 +35,10 @@ def smallest_sample(rank: int) -> int:
 
 @dataclass(frozen=True)
 class Start:
-    """Filters for ``root @ z``, which is centred and white without the dropped rows."""
+    """Filters for ``root @ z``, which is centred and white without the dropped rows.
+
+    `root` leaves out the directions in which those rows alone vary.
+    """
 
     plain: Rows  # z
     dropped: Mask
@@ -40,16 +47,38 @@ class Start:
     directions: Floats
     sizes: tuple[int, ...] = ()  # of the sample that was turned, and the larger ones
 
+    @classmethod
+    def of(cls, rows: Rows, directions: Floats) -> Self:
+        """Start from white rows, and drop none."""
+        rows, none = rows.cached(), np.zeros(len(rows), dtype=bool)
+        return cls(rows, none, Sampler(rows), np.eye(len(directions)), directions)
+
+    @property
+    def spare(self) -> Floats:
+        """Orthonormal filters for z, of the directions that `root` leaves out."""
+        return np.linalg.qr(self.root.T, mode="complete").Q.T[len(self.root) :]
+
     def without(self, dropped: Mask) -> Self:
-        """Give these rows no weight, unless they alone span some direction."""
+        """Give these rows no weight, unless nothing else varies."""
         if np.array_equal(dropped, self.dropped) or dropped.all():
             return self
-        rows, root = rewhiten(replace(self.plain, weights=(~dropped).astype("f4")))
-        if np.linalg.norm(root, 2) > _EMPTIED:
+        weights = (~dropped).astype("f4")
+        rows, root = rewhiten(replace(self.plain, weights=weights), _EMPTIED)
+        if not len(root):
             return self
-        directions = unit_rows(self.directions @ self.root @ np.linalg.inv(root))
-        sampler = Sampler(rows.cached())
+        filters = np.vstack([self.directions @ self.root, self.spare])
+        filters = filters @ np.linalg.pinv(root)
+        distinct = np.sort(qr(filters.T, mode="r", pivoting=True)[1][: len(root)])
+        sampler, directions = Sampler(rows.cached()), unit_rows(filters[distinct])
         return type(self)(self.plain, dropped, sampler, root, directions)
+
+    def completed(self, directions: Floats) -> tuple[Floats, Floats]:
+        """Return these filters and `root`, with sources for the `spare` directions."""
+        if len(spare := self.spare) > 1:
+            rows = self.plain.then(partial(project, filters=spare))
+            rows = replace(rows, n_prepared=len(spare))
+            spare = self.of(rows, np.eye(len(spare))).turned().directions @ spare
+        return block_diag(directions, np.eye(len(spare))), np.vstack([self.root, spare])
 
     def turned(self) -> Self:
         """Rotate on growing subsamples, until one shows the sources clearly."""
@@ -66,11 +95,12 @@ class Start:
         return replace(self, directions=directions, sizes=sizes[sizes.index(size) :])
 
 
-def _without_faults(start: Start, given: Rows) -> tuple[Start, Mask]:
+def without_faults(rows: Rows, directions: Floats) -> tuple[Start, Mask]:
     """Drop fills and outliers in turn, as each can hide more; also return the fills."""
-    size, fills = smallest_sample(len(start.root)), start.dropped
-    for index in range(_MOST_ROUNDS):
-        more = find_fills(start.sampler, given, size)
+    start, given = Start.of(rows, directions), Rows(rows.data, "float64")
+    size, fills = smallest_sample(len(directions)), start.dropped
+    for index in range(MOST_ROUNDS):
+        more = find_fills(start.sampler, given, size * (_CLOSER if fills.any() else 1))
         before, start = start, start.without(start.dropped | more)
         fills = fills | (more & start.dropped)
         if not index or start is not before:
@@ -87,13 +117,11 @@ def separate_roughly(
 
     The columns of `axes` are the features' deviations, as white rows.
     """
-    given = Rows(rows.data, "float64")
-    rank, rows, none = len(directions), rows.cached(), np.zeros(len(rows), dtype=bool)
-    start = Start(rows, none, Sampler(rows), np.eye(rank), directions)
     settle = Start.turned if turn else lambda start: start
     if not weigh:
-        return settle(start), none
-    start, fills = _without_faults(start, given)
+        start = settle(Start.of(rows, directions))
+        return start, start.dropped
+    start, fills = without_faults(rows, directions)
     outliers, found = start.dropped & ~fills, settle(start)
     silent = fills | find_silence(found.sampler, found.directions)
     if (silent > fills).any():

@@ -93,11 +93,19 @@ def affine_map(mean: Floats, filters: Floats, dtype: str) -> Callable[[Array], A
     return kernel
 
 
-def rewhiten(rows: Rows) -> tuple[Rows, Floats]:
-    """Return the rows centred and white under their weights, and the matrix used."""
+def rewhiten(rows: Rows, least: float = 0) -> tuple[Rows, Floats]:
+    """Return the rows centred and white under their weights, and the matrix used.
+
+    It has no row for a direction whose variance is below the `least`.
+    """
     mean, second = rows.mean(partial(moment_sums, origin=np.zeros(1)))
-    root = inverse_root(second - np.outer(mean, mean))
-    return rows.then(affine_map(mean, root, rows.dtype)), root
+    covariance = second - np.outer(mean, mean)
+    root = inverse_root(covariance)
+    if least * np.vdot(root, root) > 1 or least > covariance.trace():
+        values, vectors = np.linalg.eigh(covariance)
+        root = vectors.T[values > least] / np.sqrt(values[values > least, None])
+    rows = rows.then(affine_map(mean, root, rows.dtype))
+    return replace(rows, n_prepared=len(root)), root
 
 
 def _floor(values: Floats) -> float:
@@ -181,3 +189,18 @@ def whiten(moments: Moments) -> Whitening:
     return replace(
         white, components=white.components * signs[:, None], mixing=white.mixing * signs
     )
+
+
+def realign(white: Whitening, sound: Whitening, count: int) -> Whitening:
+    """Make the first `count` coordinates span the principal axes of the `sound` rows.
+
+    They stay centred and white on all rows. The others have unit variance there, but
+    it is on the sound rows that they are centred, and uncorrelated with the first.
+    """
+    axes = white.components @ sound.mixing[:, : white.rank]
+    basis = np.linalg.qr(axes, mode="complete").Q
+    filters = np.linalg.inv(np.hstack([axes, basis[:, sound.rank :]]))[:count]
+    turn = np.vstack([np.linalg.qr(filters.T).Q.T, basis.T[count:]])
+    components, mixing = turn @ white.components, white.mixing @ np.linalg.inv(turn)
+    shift = mixing[:, count:] @ (components[count:] @ (sound.mean - white.mean))
+    return replace(white, mean=white.mean + shift, components=components, mixing=mixing)
