@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.model_selection import GroupKFold, PredefinedSplit, check_cv
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import assert_all_finite, check_array, column_or_1d
 from sklearn.utils.parallel import Parallel, delayed
 
 from skscore._core.data.arrays import Array, Floats, to_numpy
@@ -181,6 +181,7 @@ class ScoreMatchingGaussianCV(BaseGaussian):
             alphas = self._penalties(moments.correlation)
             if groups is not None:
                 groups = column_or_1d(to_numpy(groups), input_name="groups")
+                assert_all_finite(groups, input_name="groups")
             splitter = self._splitter(data, moments, weight, groups)
             splits = splitter.split(np.empty((data.shape[0], 0)), y, groups)
             folds = self._folds(data, weight, splits)

@@ -6,6 +6,7 @@ import pytest
 import sklearn
 from numpy.testing import assert_allclose
 from sklearn.covariance import GraphicalLassoCV
+from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
@@ -84,6 +85,31 @@ def test_wild_values_do_not_empty_the_graph(rng):
     X = rng.normal(size=(600, 30)) + 0.7 * rng.normal(size=(600, 1))
     X[rng.choice(600, 15), np.arange(15)] = -40
     assert kept_variance(ScoreMatchingGaussianCV().fit(X), X) > 0.8
+
+
+def test_rare_flags_that_agree_in_one_fold_do_not_empty_the_graph(rng):
+    X, edges = draw_graph("chain", 500, 20, rng)
+    flags = np.arange(500)[:, None] < [1, 2]
+    assert (
+        f1(ScoreMatchingGaussianCV().fit(np.c_[X, flags]).precision_[:20, :20], edges)
+        > 0.9
+    )
+
+
+def test_pixels_that_are_seldom_lit_do_not_empty_the_graph():
+    assert (
+        edges_of(ScoreMatchingGaussianCV().fit(load_digits().data).precision_).sum()
+        > 300
+    )
+
+
+@pytest.mark.parametrize(("slope", "n_samples"), [(2, 100), (3, 300), (10, 2000)])
+def test_the_leaves_of_a_tight_hub_are_not_linked(slope, n_samples, rng):
+    X = rng.normal(size=(n_samples, 25))
+    X[:, 1:] += slope * X[:, :1]
+    precision = ScoreMatchingGaussianCV().fit(X).precision_
+    assert f1(precision, np.triu_indices(25, 1)[0] == 0) > 0.9
+    assert precision[0, 0] == pytest.approx(1 + 24 * slope**2, rel=0.35)
 
 
 def test_the_path_ends_past_its_peak_unless_the_penalties_are_given(rng):
@@ -188,6 +214,12 @@ def test_repeated_rows_are_as_weights(walk, rng):
     weighted = ScoreMatchingGaussianCV(6).fit(walk, sample_weight=counts)
     repeated = ScoreMatchingGaussianCV(6).fit(walk.repeat(counts, axis=0))
     assert_allclose(repeated.precision_, weighted.precision_, rtol=1e-5)
+
+
+def test_a_missing_group_is_named(walk):
+    groups = np.array(["a", "b"] * 199 + ["a", np.nan], dtype=object)
+    with pytest.raises(ValueError, match="contains NaN"):
+        ScoreMatchingGaussianCV().fit(walk, groups=groups)
 
 
 def test_one_group_is_refused(walk):

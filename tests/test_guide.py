@@ -11,7 +11,7 @@ import sklearn
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import QuantileTransformer
+from sklearn.preprocessing import FunctionTransformer, QuantileTransformer
 
 import skscore
 import skscore.plotting
@@ -22,6 +22,7 @@ TOOLS = [
     GridSearchCV,
     LinearDiscriminantAnalysis,
     Pipeline,
+    FunctionTransformer,
     QuantileTransformer,
     make_pipeline,
 ]

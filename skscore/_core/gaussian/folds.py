@@ -5,6 +5,7 @@ from math import log, pi
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import eigvalsh
 
 from skscore._core.data.arrays import Array, Floats, squared_lengths, to_numpy
 from skscore._core.data.blocks import map_blocks
@@ -25,6 +26,8 @@ _FOLD_TOL = 0.003
 # A feature's held-out variance counts for at most so many times that in training.
 # One wild value, such as a stock split, would otherwise vote every edge away.
 _MOST_SURPRISE = 2
+# A relation is broken if it leaves so many times the variance that it did in training.
+_BROKEN = 10
 # Distances are from a point so many deviations beside the mean, and count as the same
 # when they agree to this share, which is rounding.
 _ASIDE, _SAME = 1e-4, 1e-14
@@ -130,7 +133,28 @@ class Fold:
         rows, columns = rows_of(K), K.indices
         tamed = np.maximum(self._held_out.diagonal() / _MOST_SURPRISE, 1) ** -0.5
         second = self._held_out[rows, columns] * tamed[rows] * tamed[columns]
-        return self._log_constant + (log_det - float(K.data @ second)) / 2
+        distance = float(K.data @ second) - self._excused(K, tamed)
+        return self._log_constant + (log_det - distance) / 2
+
+    def _excused(self, K: sparse.csr_array, tamed: Floats) -> float:
+        """Return the part of the squared distance that comes from broken relations.
+
+        Two rare flags can be equal in training by chance. Where they differ, the model
+        is charged as if it had known the variance, and one row cannot outvote the rest.
+        """
+        diagonal = K.diagonal()
+        if not len(tight := np.flatnonzero(diagonal > _BROKEN)):
+            return 0.0
+        filters = K[tight].toarray()
+        scaled = filters * tamed
+        products = scaled @ self._held_out
+        broken = np.vecdot(products, scaled) > _BROKEN * diagonal[tight]
+        if not broken.any():
+            return 0.0
+        expected = filters[np.ix_(broken, tight[broken])]
+        ratios = eigvalsh(products[broken] @ scaled[broken].T, expected)
+        excess = np.maximum(ratios, _MOST_SURPRISE)
+        return float(np.sum(excess - _MOST_SURPRISE - np.log(excess / _MOST_SURPRISE)))
 
     def empty_log_likelihood(self) -> float:
         """Return the held-out likelihood of independent features."""

@@ -45,12 +45,15 @@ def _worth_keeping(
 ) -> tuple[NDArray[np.bool_], Floats]:
     """Return the entries that each feature keeps, and the variance that they leave.
 
-    It takes its neighbours from the strongest on, as far as makes the logarithm of
+    It takes its closest neighbour and then the strongest, as far as makes the log of
     that variance, plus their `costs`, least. It keeps the rest too, if together they
     gain more than chance would, as the many weak edges of a clique do.
     """
     rows, columns = rows_of(K), K.indices
     strengths = (np.abs(K.data) / K.diagonal()[columns] ** 0.5).round(_DECIMALS)
+    # The penalty weakens a hub's edges most, so the closest neighbour comes first.
+    closeness = np.abs(S[rows, columns]).round(_DECIMALS) * (rows != columns)
+    strengths[closeness == np.maximum.reduceat(closeness, K.indptr[:-1])[rows]] = np.inf
     order = np.lexsort((-strengths, costs > 0, rows == columns, rows))
     kept, residuals = np.zeros(K.nnz, dtype=bool), np.ones(len(S))
     for slots in _equal_rows(K):
@@ -75,7 +78,7 @@ def _worth_keeping(
 def prune(
     K: sparse.csr_array, S: Floats, n_samples: float, alpha: Penalty
 ) -> sparse.csr_array:
-    """Return K without the edges of determined features that neither end keeps.
+    """Return K without the edges around determined features that neither end keeps.
 
     An edge costs what a partial correlation of `alpha` would gain.
     """
@@ -83,7 +86,11 @@ def prune(
     costs = np.minimum(np.broadcast_to(alpha, S.shape)[rows, columns], _STRONG) ** 2
     costs[rows == columns] = 0
     kept, residuals = _worth_keeping(K, S, costs, n_samples)
-    kept |= (costs == 0) | (residuals[rows] * residuals[columns] > _DETERMINED**2)
+    doubted = residuals[rows] * residuals[columns] <= _DETERMINED**2
+    # The leaves of a hub are not determined, but they share a neighbour that is.
+    hubs = np.minimum.reduceat(residuals[columns], K.indptr[:-1])
+    hubs[(hubs > _DETERMINED) | (hubs == residuals)] = np.nan
+    kept |= (costs == 0) | ~(doubted | (hubs[rows] == hubs[columns]))
     if kept.all():
         return K
     # Features that each have a copy need nothing else, which must not cut them apart.
