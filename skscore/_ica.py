@@ -42,6 +42,7 @@ class ScoreMatchingICA(BaseICA):
     n_components : int or float, default=None
         The number of sources. None takes the rank of the data, and a float between
         0 and 1 the fewest principal components that hold that share of the variance.
+        With learnt densities, outliers and fills that would sway those do not count.
     density : str or Density, default="adaptive"
         The sources' log-density G. "adaptive" learns a shape for each source.
         "logistic", "logcosh" and "student_t" are fixed shapes with heavy tails,
@@ -171,10 +172,10 @@ class ScoreMatchingICA(BaseICA):
         faults = np.zeros(X.shape[0], dtype=bool)
         for _ in range(MOST_ROUNDS):
             rows = coordinates.rows(X, self._pass_dtype())
-            found = without_faults(rows, coordinates.basis)[0].dropped
-            if not (found > faults).any():
+            start = without_faults(rows, coordinates.basis)[0]
+            if not (start.is_swayed and (start.dropped > faults).any()):
                 break
-            faults |= found
+            faults |= start.dropped
             sound = whiten(compute_moments(X, 1.0 - faults))
             count = count_components(self.n_components, sound.variances[: white.rank])
             kept = realign(white, sound, count)

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import subspace_angles
 from scipy.stats import multivariate_normal
+from sklearn.decomposition import PCA
 
 from skscore import ScoreMatchingICA
 from skscore.metrics import amari_distance
@@ -48,7 +49,8 @@ def test_faults_that_raise_the_rank_get_components_of_their_own(
     assert_allclose(found.std(axis=0), 1, rtol=1e-3)
     live = np.argsort(found[N_FAULTS:].std(axis=0))[-4:]
     assert_same_sources(found[N_FAULTS:, live], sources[N_FAULTS:], 0.01)
-    assert np.isfinite(model.score_samples(X)).all()
+    scores = model.score_samples(X)
+    assert -1e4 < scores.min() < scores[:N_FAULTS].max() < np.median(scores)
 
 
 @pytest.mark.parametrize("fault", ["outliers", "dropouts", "marks"])
@@ -65,6 +67,23 @@ def test_faults_do_not_choose_the_principal_axes(fault, n_components, noise, rng
         model.inverse_transform(found)[N_FAULTS:], clean[N_FAULTS:], atol=0.3
     )
     assert_allclose([found.mean(axis=0) + 1, found.std(axis=0)], 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("spread", [0, 0.1])
+def test_a_mark_is_one_in_a_flag_too(spread, rng):
+    clean, sources, _ = recording(rng, 12, 0.05)
+    flag = spread * rng.integers(2, size=N_ROWS)
+    X = spoil(np.c_[clean, flag], "marks", rng)
+    found = ScoreMatchingICA(0.99, random_state=0).fit_transform(X)
+    assert_same_sources(found[N_FAULTS:], sources[N_FAULTS:], 0.01)
+
+
+def test_harmless_fills_leave_the_principal_axes_alone(rng):
+    X = recording(rng, 12, 0.05)[0]
+    X[:N_FAULTS, 0] = 40
+    model, pca = ScoreMatchingICA(3, random_state=0).fit(X), PCA(3).fit(X)
+    assert subspace_angles(model.mixing_, pca.components_.T).max() < 1e-8
+    assert_allclose(model.mean_, pca.mean_)
 
 
 def test_that_model_is_still_a_density(rng):

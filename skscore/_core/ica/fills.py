@@ -39,6 +39,8 @@ _TOGETHER = 0.6
 _BELIED, _FAR = 2, 10
 # A mean in float32 is off by less than this share of the spread, and chance by more.
 _EXACT = 1e-5
+# A fill of one feature is a fill in any whose values are so many times smaller.
+_DWARFS = 10
 # Passes in float32 keep three digits of a range that is so many times less than a fill.
 _FARTHEST = 1e4
 # With fewer whole rows than this, the filled ones cannot be spared.
@@ -132,6 +134,16 @@ def _imputed(given: Rows, columns: Array, values: Floats) -> Mask:
     return (np.abs(shift) < _EXACT * spread) | (balance == 0)
 
 
+def _everywhere(sample: Floats, columns: Array, values: Floats) -> tuple[Array, Floats]:
+    """Add the features in which such a fill dwarfs all other values, as in a flag."""
+    for value in np.unique(values):
+        holds = sample == value
+        largest = np.abs(sample).max(axis=0, where=~holds, initial=0)
+        more = np.flatnonzero(holds.any(axis=0) & (abs(value) > _DWARFS * largest))
+        columns, values = np.r_[columns, more], np.r_[values, np.full(len(more), value)]
+    return columns, values
+
+
 def find_fills(sampler: Sampler, given: Rows, size: int) -> Mask:
     """Return the `given` rows that hold a fill, judged on a sample of this `size`."""
     taken, weights = sampler.choose(size)
@@ -148,7 +160,7 @@ def find_fills(sampler: Sampler, given: Rows, size: int) -> Mask:
     false = _belied(sample, weights, columns, holds) | _imputed(given, columns, values)
     if not false.any():
         return none
-    columns, values = columns[false], values[false]
+    columns, values = _everywhere(sample, columns[false], values[false])
 
     def kernel(block: Array) -> Array:
         own = _features(block, columns)

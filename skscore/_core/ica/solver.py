@@ -83,7 +83,10 @@ class CompleteSolver:
             return experts.blurred(cells)
         many, few = self.many, self.few
         if self.even.rows is not self.start.plain:
-            rows = replace(self.start.plain, weights=(~self.outliers).astype("f4"))
+            rows = self.start.plain
+            # Without the rows that alone span it, a direction would have no width.
+            if not len(self.start.spare):
+                rows = replace(rows, weights=(~self.outliers).astype("f4"))
             many, few = Sampler(rows).draw(_MANY * self.size), rows.subsample(self.size)
         dependence = excess_correlation(experts, self.even.rows)[1]
         directions, root = self.start.completed(experts.directions)

@@ -58,6 +58,11 @@ class Start:
         """Orthonormal filters for z, of the directions that `root` leaves out."""
         return np.linalg.qr(self.root.T, mode="complete").Q.T[len(self.root) :]
 
+    @property
+    def is_swayed(self) -> bool:
+        """Whether the dropped rows hold most of the variance in some direction."""
+        return len(self.spare) > 0 or bool(np.linalg.norm(self.root, 2) ** 2 > 2)
+
     def without(self, dropped: Mask) -> Self:
         """Give these rows no weight, unless nothing else varies."""
         if np.array_equal(dropped, self.dropped) or dropped.all():
