@@ -41,6 +41,8 @@ class Density(ABC):
 
     # Whether exp(G) is a mixture of zero-mean Gaussians, which is cheaper to denoise.
     _mixes_gaussians = False
+    # How many times the usual memory `evaluate` takes, so that blocks stay in cache.
+    _bulk = 1
 
     @abstractmethod
     def log_density(self, s: Array) -> Array:
@@ -178,6 +180,7 @@ class Adaptive(_Fused):
 
     location_: Floats
     coefficients_: Floats
+    _bulk = 4
 
     def evaluate(self, s: Array, *orders: int) -> list[Array]:
         """Return the derivatives of the given orders, where order 0 is G itself."""

@@ -100,7 +100,7 @@ def score_matching(
         tilts=None if tilt is None else cast(tilt * weights),
         likelihood=likelihood,
     )
-    slopes, outer, through_y, *extras = rows.mean(kernel, width=len(filters))
+    slopes, outer, through_y, *extras = rows.mean(kernel, experts.width)
 
     g_psi = outer @ pulls if few else outer  # mean of g(y_k) ψ
     energy = np.vecdot(g_psi, filters)
@@ -141,6 +141,6 @@ def likelihood(rows: Rows, experts: Experts) -> tuple[float, Floats]:
     kernel = partial(
         _likelihood_sums, density=experts.density, filters=filters.astype(rows.dtype)
     )
-    values, through_y = rows.mean(kernel)
+    values, through_y = rows.mean(kernel, experts.width)
     loss = -weights @ values - np.linalg.slogdet(filters).logabsdet
     return float(loss), _likelihood_gradient(experts, through_y)

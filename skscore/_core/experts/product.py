@@ -68,6 +68,11 @@ class Experts:
         """The rows α_k w_k, so that ψ = g(y) @ pulls."""
         return self.weights[:, None] * self.filters
 
+    @property
+    def width(self) -> int:
+        """The number of columns that a block of rows should leave room for."""
+        return len(self.weights) * self.density._bulk
+
     def blurred(self, cells: Floats) -> "Experts":
         """Widen each expert that is narrower than rounding to these `cells`."""
         blur = np.sqrt(squared_lengths(self.filters @ cells.T) / 12)
@@ -110,7 +115,7 @@ class ProductKernels:
 
     @property
     def width(self) -> int:
-        return len(self.product[0].weights)
+        return self.product[0].width
 
     def log_density(self, block: Array) -> Array:
         values = self._log_density(self.subspace.centre(block)) + self.log_constant

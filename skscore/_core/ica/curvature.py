@@ -64,7 +64,7 @@ def likelihood_blocks(rows: Rows, experts: Experts, stiffness: Floats) -> Blocks
         t = project(block, experts.filters)
         return _bend_sums(-experts.density.evaluate(t, 2)[0], t, weight)
 
-    (products, means), variances = rows.mean(kernel), experts.scales**2
+    (products, means), variances = rows.mean(kernel, experts.width), experts.scales**2
     own = _steadied(products, means, variances) + np.eye(len(means))
     own += stiffness * variances / variances[:, None]
     return Blocks(own, stiffness + np.ones_like(own))
@@ -82,7 +82,7 @@ def matching_blocks(rows: Rows, experts: Experts, stretch: Floats) -> Blocks:
         sums = [column_sums(term, weight) for term in (pull * t, g * t, g * g, g1)]
         return [*_bend_sums(bend, t, weight), *sums]
 
-    products, means, pull_t, g_t, g_g, slopes = rows.mean(kernel)
+    products, means, pull_t, g_t, g_g, slopes = rows.mean(kernel, experts.width)
     norms, level = np.square(experts.filters @ stretch).sum(axis=1), 2 * slopes + g_g
     own = norms[:, None] * _steadied(products, means, experts.scales**2)
     own += norms * (level[:, None] + 2 * np.outer(slopes, g_t))

@@ -13,6 +13,7 @@ from scipy.special import logsumexp, softmax
 
 from skscore._core.data.arrays import Array, Floats, as_float, like, namespace, project
 from skscore._core.data.rows import Rows
+from skscore._core.experts.densities import Adaptive
 from skscore._core.experts.polynomials import derivative_table, tanh_terms
 from skscore._core.experts.quadrature import grid
 from skscore._core.optimize.solvers import Evaluation, Preconditioner, lbfgs
@@ -38,7 +39,7 @@ def mean_statistics(
         values = values if weight is None else values * like(weight, t)
         return [namespace(t).sum(values, axis=2)]
 
-    return rows.mean(kernel, 4 * len(filters))[0]
+    return rows.mean(kernel, Adaptive._bulk * len(filters))[0]
 
 
 def likeliest(start: Floats, means: Floats, cost: Floats, n_rows: float) -> Floats:

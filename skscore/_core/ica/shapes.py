@@ -130,7 +130,7 @@ class Shapes:
             return [(ends if weight is None else ends * like(weight, ends)) @ terms.mT]
 
         # A product of two powers of u is another power, so three rows give them all.
-        (ends,) = rows.mean(kernel, 4 * len(scales))
+        (ends,) = rows.mean(kernel, Adaptive._bulk * len(scales))
         ends /= ends[:, 1:2, 1:2]
         powers, exponents = (
             np.hstack([ends[:, 1, 1:], ends[:, 2, 2:]]),
@@ -206,7 +206,8 @@ class Shapes:
 
         def gains() -> Floats:
             entropies = (1 + np.log(2 * np.pi * self._variance)) / 2
-            return rows.mean(kernel)[0] - log_normalisers(density, weights) + entropies
+            (means,) = rows.mean(kernel, experts.width)
+            return means - log_normalisers(density, weights) + entropies
 
         gain, ratios = gains(), variances(density, weights) / self._variance
         matched = shapes.copy()
