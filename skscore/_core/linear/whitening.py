@@ -96,12 +96,12 @@ def affine_map(mean: Floats, filters: Floats, dtype: str) -> Callable[[Array], A
 def rewhiten(rows: Rows, least: float = 0) -> tuple[Rows, Floats]:
     """Return the rows centred and white under their weights, and the matrix used.
 
-    It has no row for a direction whose variance is below the `least`.
+    Given a `least` variance, it has no row for a direction that falls short.
     """
     mean, second = rows.mean(partial(moment_sums, origin=np.zeros(1)))
     covariance = second - np.outer(mean, mean)
     root = inverse_root(covariance)
-    if least * np.vdot(root, root) > 1 or least > covariance.trace():
+    if least and np.linalg.eigvalsh(covariance)[0] <= least:
         values, vectors = np.linalg.eigh(covariance)
         root = vectors.T[values > least] / np.sqrt(values[values > least, None])
     rows = rows.then(affine_map(mean, root, rows.dtype))
