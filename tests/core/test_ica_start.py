@@ -55,6 +55,20 @@ def test_silence_in_nine_rows_of_ten(model, kind, gain, offset, rng):
     assert_same_sources(model.fit(X).transform(X[:2000]), sources[:2000], 0.01)
 
 
+@pytest.mark.parametrize(("size", "n_outliers"), [(3, 8), (5, 20)])
+def test_outliers_that_line_up_or_hide_others_beside_silence(size, n_outliers):
+    missed = 0
+    for rng in map(np.random.default_rng, range(40)):
+        sources = rng.laplace(size=(2000, size))
+        sources[800:] = 0
+        X = mix(sources, rng)
+        X[:n_outliers] = 30 * X.std(axis=0) * rng.normal(size=(n_outliers, size))
+        found = ScoreMatchingICA(random_state=0).fit_transform(X)
+        match = np.corrcoef(found[n_outliers:].T, sources[n_outliers:].T)[size:, :size]
+        missed += np.abs(match).max(axis=1).min() < 0.95
+    assert missed <= 1
+
+
 @each(COMPLETE)
 @pytest.mark.parametrize("kind", ["Laplace", "uniform"])
 @pytest.mark.parametrize(("size", "n_outliers"), [(6, 200), (20, 10), (20, 30)])

@@ -37,6 +37,7 @@ def _lone(sampler: Sampler, far: Mask) -> Mask:
     pool = np.random.default_rng(0).permutation(suspects)[:_MOST_COMPANIONS]
     others = unit_rows(rows.take(pool).fetch())
     share = 1 / (2 * rank)  # of the far rows, that one source would account for
+    odds: list[float] = []
     for part in np.array_split(suspects, len(suspects) // _BATCH + 1):
         sines = 1 - (unit_rows(rows.take(part).fetch()) @ others.T) ** 2
         # Two rows are in line if they differ across it as little as ordinary rows do.
@@ -44,7 +45,9 @@ def _lone(sampler: Sampler, far: Mask) -> Mask:
         cone = np.maximum(cone, _ROUNDING, dtype=float)
         chance = np.maximum(2 / np.pi * cone ** ((rank - 1) / 2), np.finfo(float).tiny)
         in_line = (sines < cone) & (part[:, None] != pool)
-        far[part] = np.log(1 - share + share * in_line / chance).sum(axis=1) < 0
+        odds.extend(np.log(1 - share + share * in_line / chance).sum(axis=1))
+    # Among many lone rows, some two line up by chance.
+    far[suspects] = odds < np.log(max(np.less(odds, 0).sum(), 1))
     return far
 
 

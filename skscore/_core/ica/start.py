@@ -108,7 +108,9 @@ def without_faults(rows: Rows, directions: Floats) -> tuple[Start, Mask]:
         more = find_fills(start.sampler, given, size * (_CLOSER if fills.any() else 1))
         before, start = start, start.without(start.dropped | more)
         fills = fills | (more & start.dropped)
-        if not index or start is not before:
+        # Fewer outliers hide no others, and another look would peel a heavy tail.
+        hiding = np.count_nonzero(start.dropped > fills) > len(directions)
+        if not index or hiding or start is not before:
             start = start.without(start.dropped | find_outliers(start.sampler))
         if start is before:
             break
