@@ -108,6 +108,19 @@ def test_both_rails_of_an_amplifier_are_fills(rng):
     assert_same_sources(model.transform(X), sources, 0.005)
 
 
+def test_a_rare_source_that_meets_a_rail_keeps_its_rows(rng):
+    blinks = events(rng, 5000, 1, 50) * rng.uniform(20, 40, (5000, 1))
+    X = mix(rng.laplace(size=(5000, 5)), rng) + blinks * [2, 1, -1, 1, 0.5]
+    X[:, 0] = X[:, 0].clip(max=45)
+    assert not fills_in(X).any()
+
+
+def test_whole_rows_of_marks_beside_a_flag(rng):
+    X = np.c_[mix(rng.laplace(size=(5000, 4)), rng), rng.integers(2, size=5000)]
+    X[:50] = -999
+    assert np.array_equal(fills_in(X), np.arange(5000) < 50)
+
+
 def test_exactly_the_filled_rows_are_found(rng):
     X = mix(rng.laplace(size=(5000, 5)), rng).round(2)
     assert not fills_in(X).any()

@@ -114,7 +114,10 @@ def _belied(sample: Floats, weights: Floats, columns: Array, holds: Mask) -> Mas
     misses = np.vecdot(shares, (alone @ z.T) ** 2)
     # Independent features that are lost together show only by their rows' place.
     far = squared_lengths(means) > _FAR * (chance + size * squared_lengths(shares))
-    return far | (misses > _BELIED * chance * squared_lengths(alone))
+    # A rare source that meets a rail is far in the other features too, and is needed.
+    free = ~np.isin(sample, sample[holds.argmax(axis=0), columns])
+    rare = shares @ (squared_lengths(x * free) > _FAR * free.sum(axis=1)) > 1 / 2
+    return ~rare & (far | (misses > _BELIED * chance * squared_lengths(alone)))
 
 
 def _features(block: Array, columns: Array) -> Array:
